@@ -1,18 +1,15 @@
-"""Independent pieces of work, run here or on an executor, with a progress bar once they take long."""
+"""Independent pieces of work, run here or on an executor."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from tqdm import tqdm
+from causalzoo.progress import progress_bar
 
 Result = TypeVar("Result")
 
 _AHEAD = 32  # pieces handed out before the first result is taken, which bounds the memory
-_PATIENCE = 2.0  # seconds
 
 
 def each(
@@ -25,7 +22,7 @@ def each(
     waiting: deque[Future[Result]] = deque()
     try:
         for piece in pieces:
-            waiting.append(executor.submit(work, *piece))
+            waiting.append(executor.submit(_quietly, work, *piece))
             if len(waiting) >= _AHEAD:
                 yield waiting.popleft().result()
         while waiting:
@@ -35,13 +32,7 @@ def each(
             future.cancel()
 
 
-@contextmanager
-def progress_bar(total: int | None, unit: str, shown: bool = True) -> Iterator[Callable[[int], Any]]:
-    """A function to call with each amount done. The bar goes to standard error, and only after a while."""
-    if not shown:
-        yield lambda amount: None
-        return
-    interval = 0.1 if sys.stderr is not None and sys.stderr.isatty() else 2.0
-    scaled = total is not None and total >= 1000
-    with tqdm(total=total, unit=f" {unit}", unit_scale=scaled, delay=_PATIENCE, mininterval=interval) as bar:
-        yield bar.update
+def _quietly(work: Callable[..., Result], *piece: Any) -> Result:
+    """Whoever waits for the pieces shows their progress."""
+    with progress_bar(None, "", shown=False):
+        return work(*piece)

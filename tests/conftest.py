@@ -23,3 +23,8 @@ def same_chance_in_every_run(monkeypatch):
 def no_figure_outlives_its_test():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def a_busy_machine_shows_no_progress(monkeypatch):
+    monkeypatch.setattr("causalzoo.progress.PATIENCE", 600)

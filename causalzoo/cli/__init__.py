@@ -12,6 +12,7 @@ from typing import Any
 from causalzoo.cli.flags import with_flags
 from causalzoo.cli.grammar import parse
 from causalzoo.cli.terminal import Output, complain, emit
+from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import CausalZooError
 
 BAD_INPUT = 2
@@ -30,7 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = parse(sys.argv[1:] if argv is None else argv)
             verb = _imported(arguments.handler, whole_process=argv is None)
             # What a user's model prints must not get into the one JSON object.
-            with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+            with (
+                contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout),
+                progress_bar(None, "", name=arguments.verb),
+            ):
                 output = verb(arguments)
                 text = output.rendered(arguments.json)
             emit(text)

@@ -65,18 +65,25 @@ def discrete_law(distribution: Any) -> Categorical | Ordinal | None:
     return Ordinal(probs) if isinstance(distribution, dist.OrderedLogistic) else Categorical(probs)
 
 
-def bare(name: str, distribution: Any) -> Any:
-    """The distribution without the wrappers that change only its shape."""
+def unmasked(distribution: Any) -> tuple[Any, list[tuple[Any, int]]]:
+    """The distribution inside its wrappers, and their masks, each with the number of axes that it lacks."""
+    masks = []
     while isinstance(
         distribution, families.Independent | dist.MaskedDistribution | dist.ExpandedDistribution
     ):
-        inner = distribution.base_dist
-        masked = isinstance(distribution, dist.MaskedDistribution) and not is_true(distribution._mask)
-        if masked and not isinstance(bare(name, inner), dist.Delta):
-            raise ModelError(f"The distribution of {name} is masked, so it is no mechanism. Drop the mask.")
-        distribution = inner
-    _refuse_altered(name, distribution)
-    return distribution
+        if isinstance(distribution, dist.MaskedDistribution):
+            masks.append((distribution._mask, len(distribution.event_shape)))
+        distribution = distribution.base_dist
+    return distribution, masks
+
+
+def bare(name: str, distribution: Any) -> Any:
+    """The distribution without the wrappers that change only its shape."""
+    inner, masks = unmasked(distribution)
+    if not isinstance(inner, dist.Delta) and not all(is_true(mask) for mask, _ in masks):
+        raise ModelError(f"The distribution of {name} is masked, so it is no mechanism. Drop the mask.")
+    _refuse_altered(name, inner)
+    return inner
 
 
 def is_true(mask: Any) -> bool:

@@ -44,6 +44,10 @@ class DataError(CausalZooError):
     """A table or a file cannot be read or written as it stands."""
 
 
+def declared_twice(name: str) -> ModelError:
+    return ModelError(f"The name {name!r} is a duplicate: it is declared twice. Give each its own.")
+
+
 def choices(wrong: object, valid: Iterable[object], most: int = 12) -> str:
     """The end of a message about an unknown name: the nearest valid one, then the list."""
     options = list(valid)

@@ -17,7 +17,7 @@ from torch.special import log_ndtr
 
 from causalzoo.inference.numerics.roots import root
 from causalzoo.scm.nesting import Composite
-from causalzoo.scm.numeric import Count, Numeric, log_mass, truncated
+from causalzoo.scm.numeric import Count, Numeric, log_mass
 from causalzoo.scm.quantiles import from_score, ndtri_exp, score
 
 
@@ -144,9 +144,6 @@ class MovedCount(Numeric):
             ends.append(torch.where(reached, before, sign * torch.where(end > middle, math.inf, -math.inf)))
         start, stop = Count(pushed.base).scores(torch.minimum(*ends), torch.maximum(*ends))
         return torch.where(sign > 0, start, -stop), torch.where(sign > 0, stop, -start)
-
-    def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
-        return truncated(fresh, *self.scores(value, value))
 
 
 class Mixture(Built):

@@ -63,6 +63,9 @@ class Numeric(Law):
     def push(self, noise: Tensor) -> Tensor:
         return from_score(self.distribution, noise)
 
+    def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
+        return truncated(fresh, *self.scores(value, value))
+
     def scores(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """The range of the noise that leads to a value from `low` to `high`."""
         return self.score(low), self.score(high)
@@ -91,9 +94,6 @@ class Count(Numeric):
 
     def scores(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         return super().scores(low.ceil() - 1, high.floor())
-
-    def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
-        return truncated(fresh, *self.scores(value, value))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from causalzoo.scm.arguments import Array
+from causalzoo.scm.distributions import unmasked
 from causalzoo.scm.errors import ModelError
 from causalzoo.scm.labels import entry_labels
 from causalzoo.scm.laws import Categorical, Law
@@ -18,7 +19,7 @@ from causalzoo.scm.numeric import Continuous
 from causalzoo.scm.running import Reader, check_site
 from causalzoo.scm.sites import WITHOUT_NOISE
 from causalzoo.scm.summaries import Summaries
-from causalzoo.scm.survey import Met, plates_of, unmasked
+from causalzoo.scm.survey import Met, plates_of
 
 
 @dataclass

@@ -16,6 +16,7 @@ import torch
 
 from causalzoo.scm.arguments import Array, as_array, by_name, by_row, parameters_of
 from causalzoo.scm.case_checks import hold_to_program
+from causalzoo.scm.distributions import unmasked
 from causalzoo.scm.errors import DataError, ModelError, UnfollowableError, UnknownNameError, choices
 from causalzoo.scm.expressions import Graph
 from causalzoo.scm.isolation import isolated
@@ -26,7 +27,7 @@ from causalzoo.scm.one_case import OneCase, Plan
 from causalzoo.scm.reading import name_of, recorded
 from causalzoo.scm.recording import Recorder
 from causalzoo.scm.running import Runner
-from causalzoo.scm.survey import Met, Survey, case_axes, unmasked
+from causalzoo.scm.survey import Met, Survey, case_axes
 from causalzoo.scm.tabulation import causal_order
 
 

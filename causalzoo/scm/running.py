@@ -210,8 +210,7 @@ def check_site(message: Any) -> None:
     if message.get("_intervener_id"):
         raise ModelError(f"{name} is set by pyro.do inside the model. Pass it to the query as do= instead.")
     own = bare(name, distribution)
-    if isinstance(own, dist.Unit) or (isinstance(own, dist.Delta) and own.log_density.any()):
-        raise ModelError(f"{name} is a pyro.factor, which is no mechanism. Declare a variable instead.")
+    refuse_factor(name, own)
     computed = own.v if isinstance(own, dist.Delta) else getattr(getattr(own, "law", None), "value", None)
     if message["value"] is not None and not _is_view(message["value"], computed):
         raise ModelError(
@@ -223,6 +222,11 @@ def check_site(message: Any) -> None:
             f"{name} stands under poutine.{'scale' if is_true(message['mask']) else 'mask'}, so its weight "
             "is not its probability. Take that away, and leave out of given= what should not count."
         )
+
+
+def refuse_factor(name: str, inner: Any) -> None:
+    if isinstance(inner, dist.Unit) or (isinstance(inner, dist.Delta) and inner.log_density.any()):
+        raise ModelError(f"{name} is a pyro.factor, which is no mechanism. Declare a variable instead.")
 
 
 def _is_view(value: Any, computed: Tensor | None) -> bool:

@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.distributions import biject_to
 
 from causalzoo.scm.arguments import Array
-from causalzoo.scm.errors import CausalZooError, ModelError
+from causalzoo.scm.distributions import unmasked
+from causalzoo.scm.errors import CausalZooError, ModelError, declared_twice
 from causalzoo.scm.isolation import replaced
 from causalzoo.scm.nesting import leaves
-from causalzoo.scm.running import as_written
+from causalzoo.scm.running import as_written, refuse_factor
 from causalzoo.scm.sites import WITHOUT_NOISE, Site
 from causalzoo.scm.unknowns import Unknowns
 
@@ -44,18 +45,6 @@ def plates_of(single: Mapping[str, Tensor]) -> AbstractContextManager[None]:
         return (-1, -1, single[name]) if name in single else (size, size, torch.arange(size))
 
     return replaced(SubsampleMessenger, "_subsample", staticmethod(subsample))
-
-
-def unmasked(distribution: Any) -> tuple[Any, list[Any]]:
-    """The distribution inside its wrappers, and their masks with an axis for each of the value's."""
-    masks = []
-    while isinstance(
-        distribution, torch.distributions.Independent | dist.MaskedDistribution | dist.ExpandedDistribution
-    ):
-        if isinstance(distribution, dist.MaskedDistribution):
-            masks.append((distribution._mask, len(distribution.event_shape)))
-        distribution = distribution.base_dist
-    return distribution, masks
 
 
 def is_computed(distribution: Any) -> bool:
@@ -90,10 +79,9 @@ class Survey(Unknowns):
     def _pyro_sample(self, message: Any) -> None:
         name, whole, value = message["name"], message["fn"], message["value"]
         if name in self.sites:
-            raise ModelError(f"The name {name!r} is a duplicate: it is declared twice. Give each its own.")
+            raise declared_twice(name)
         (inner, masks), shape = unmasked(whole), whole.batch_shape + whole.event_shape
-        if isinstance(inner, dist.Unit):
-            raise ModelError(f"{name} is a pyro.factor, which is no mechanism. Declare a variable instead.")
+        refuse_factor(name, inner)
         computed = is_computed(inner)
         if value is None and name in self.arrays and not computed:
             value = self.arrays[name].tensor

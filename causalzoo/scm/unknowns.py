@@ -13,7 +13,7 @@ from torch.distributions import Distribution, biject_to, constraints, transform_
 from torch.overrides import TorchFunctionMode
 
 from causalzoo.scm.batching import operation_name
-from causalzoo.scm.errors import ModelError
+from causalzoo.scm.errors import ModelError, declared_twice
 from causalzoo.scm.expressions import widened
 from causalzoo.scm.nesting import leaves, map_leaves
 from causalzoo.scm.recording import HARMLESS, Recorder
@@ -170,7 +170,7 @@ class Unknowns(Messenger):
         if not isinstance(name, str) or not name:
             raise ModelError(f"A variable's name must be text, not {name!r}.")
         if name in self.values:
-            raise ModelError(f"The name {name!r} is a duplicate: it is declared twice. Give each its own.")
+            raise declared_twice(name)
 
     def hand_over(self, name: str, value: Tensor, variable: bool = True) -> Tensor:
         """Note a value, and give the model a copy that it may write to."""

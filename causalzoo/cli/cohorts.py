@@ -5,6 +5,7 @@ import itertools
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from causalzoo.cli.inputs import options_of
 from causalzoo.cli.terminal import Output
 from causalzoo.formats.columns import match_columns
 from causalzoo.formats.tables import read_chunks, table_writer
-from causalzoo.inference.batches import progress_bar
+from causalzoo.inference.batches import cores, each
 from causalzoo.inference.numerics.seeds import derived
 from causalzoo.inference.worlds import Question
+from causalzoo.progress import progress_bar
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.evidence import Likelihood
 from causalzoo.queries.ranges import Range, ranges_of
@@ -35,6 +37,7 @@ Query = Callable[[pd.DataFrame, Any], dict[str, Answer]]
 
 _ROWS, _ROWS_IF_SAMPLED = 100_000, 10_000
 _MOST_AVERAGES = 24
+_THREADS = min(cores(), 4)  # each holds a chunk, and more of them would wait for the interpreter's lock
 
 
 def answer_cohort(
@@ -45,25 +48,40 @@ def answer_cohort(
         isinstance(variable.law, Numeric) for variable in model.mechanisms.values()
     )
     tally, options = Tally(arguments.verb), options_of(arguments)
-    chunks = _chunks(arguments.cohort, model, _ROWS_IF_SAMPLED if may_sample else _ROWS)
-    with table_writer(arguments.output) as writer, contextlib.closing(chunks):
-        for number, (chunk, alone) in enumerate(chunks):
-            if not number:
-                used = _evidence_columns(arguments, model, chunk, given)
-            if arguments.seed is not None and number:
-                options["seed"] = derived(arguments.seed, "chunk", number)
-            answers = query(_evidence(chunk, used, given), options | {"progress": alone})
-            if not number:
-                with_errors = may_sample or any(answer.method != "exact" for answer in answers.values())
-            ranges = {ending: ranges_of(own, *range_options(arguments)) for ending, own in answers.items()}
-            added = answer_columns(answers, ranges, arguments.verb, with_errors)
-            added |= {
-                name: cells.to_numpy() for name, cells in whole_parts(answers.get(""), arguments).items()
-            }
-            names = free_names(added, chunk.columns)
-            new = pd.DataFrame({names[name]: cells for name, cells in added.items()}, chunk.index, copy=False)
-            writer.write(pd.concat([chunk, new], axis=1))
-            tally.add(answers, ranges)
+    chunks = read_chunks(arguments.cohort, model.mechanisms, _ROWS_IF_SAMPLED if may_sample else _ROWS)
+
+    def answered(number: int, chunk: pd.DataFrame) -> tuple[Any, ...]:
+        seeded = arguments.seed is not None and number
+        seed = {"seed": derived(arguments.seed, "chunk", number)} if seeded else {}
+        answers = query(_evidence(chunk, used, given), options | seed | {"executor": for_pieces})
+        ranges = {ending: ranges_of(own, *range_options(arguments)) for ending, own in answers.items()}
+        return chunk, answers, ranges, whole_parts(answers.get(""), arguments)
+
+    # This thread reads and writes while others answer. They hand their long work on in short pieces, which
+    # an interrupt or an error cancels.
+    with (
+        table_writer(arguments.output) as writer,
+        contextlib.closing(chunks),
+        _threads() as for_chunks,
+        _threads() as for_pieces,
+    ):
+        first = next(chunks)
+        used = _evidence_columns(arguments, model, first, given)
+        size, done = os.path.getsize(os.path.expanduser(arguments.cohort)), 0
+        with progress_bar(size, "B" if first.attrs["progress"] < 1 else "") as advance:
+            # The first goes alone, and leaves its plans and a fit's draws for the others.
+            start = answered(0, first)
+            with_errors = may_sample or any(answer.method != "exact" for answer in start[1].values())
+            rest = each(answered, enumerate(chunks, 1), for_chunks, _THREADS + 1)
+            for chunk, answers, ranges, parts in itertools.chain([start], rest):
+                added = answer_columns(answers, ranges, arguments.verb, with_errors)
+                added |= {name: cells.to_numpy() for name, cells in parts.items()}
+                names = free_names(added, chunk.columns)
+                new = pd.DataFrame({names[name]: cells for name, cells in added.items()}, chunk.index)
+                writer.write(pd.concat([chunk, new], axis=1))
+                tally.add(answers, ranges)
+                advance(step := int(chunk.attrs["progress"] * size) - done)
+                done += step
     last = list(answers)[-1]
     ignored = [name for name in chunk.columns if name not in {*used.values(), *arguments.ignore}]
     notes = [
@@ -77,19 +95,13 @@ def answer_cohort(
     return _summary(arguments, answers[last].title, tally, names, ignored, notes)
 
 
-def _chunks(path: str, model: Model, rows: int) -> Any:
-    """Each chunk, and whether it is the only one, in which case the engine shows its own progress."""
-    chunks: Iterator[pd.DataFrame] = read_chunks(path, model.mechanisms, rows)
-    first, second = next(chunks), next(chunks, None)
-    if second is None:
-        yield first, True
-        return
-    size, done = os.path.getsize(os.path.expanduser(path)), 0
-    with progress_bar(size, "B") as advance:
-        for chunk in itertools.chain([first, second], chunks):
-            yield chunk, False
-            advance(step := int(chunk.attrs["progress"] * size) - done)
-            done += step
+@contextlib.contextmanager
+def _threads() -> Iterator[Executor]:
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _evidence_columns(

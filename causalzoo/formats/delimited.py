@@ -12,6 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from causalzoo.formats import formulas, r_tables
@@ -39,6 +40,7 @@ _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 class _Dialect(NamedTuple):
     separator: str
     padded: bool = False
+    bare_na_is_blank: bool = False
 
 
 def read_delimited(path: Path, expected: Collection[str], encoding: str | None) -> Iterator[pd.DataFrame]:
@@ -49,15 +51,14 @@ def read_delimited(path: Path, expected: Collection[str], encoding: str | None) 
         blocks = _blocks(path, io.TextIOWrapper(packed, encoding=codec(encoding), newline=""), encoding)
         head = _split_lines(next(blocks, ""))
         dialect, layout, done = _survey(path, head, expected)
-        blocks = itertools.chain(["".join(head[done:])], blocks)
         if r_tables.quotes_all_text(head[done - 1 : done + SAMPLE_ROWS], dialect.separator):
-            blocks = r_tables.without_bare_na(blocks, dialect.separator)
-        block, last = next(blocks), pd.DataFrame()
+            dialect = dialect._replace(bare_na_is_blank=True)
+        block, last = "".join([*head[done:], next(blocks, "")]), pd.DataFrame()
         while True:
-            following = next(blocks, "")
+            position, following = raw.tell(), next(blocks, "")
             columns, numbers, lines, following = _parse(block, following, done, dialect, layout)
             frame = data_rows(layout, [formulas.restore(column) for column in columns], numbers)
-            frame.attrs["progress"] = raw.tell() / size if size and following else 1.0
+            frame.attrs["progress"] = position / size if size and following else 1.0
             yield frame
             block, done, last = following, done + lines, frame if len(frame) else last
             if not block and not (block := next(blocks, "")):
@@ -164,7 +165,10 @@ def _parse(
         empty_cells_until = 0
     else:
         empty_cells_until = len(lines) if following.strip() else len(_split_lines(block.rstrip()))
-    reader = _reader(itertools.chain(lines, spare), dialect, strict=True)
+    source: Iterable[str] = itertools.chain(lines, spare)
+    if dialect.bare_na_is_blank:
+        source = r_tables.without_bare_na(source, dialect.separator)
+    reader = _reader(source, dialect, strict=True)
     rows, numbers = [], []
     while (line := reader.line_num) < len(lines):
         try:
@@ -209,13 +213,16 @@ def _parse_regular(block: str, dialect: _Dialect, width: int) -> pa.Table | None
             pyarrow.csv.ParseOptions(delimiter=dialect.separator),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
+                null_values=["", "NA"] if dialect.bare_na_is_blank else [""],
                 strings_can_be_null=True,
+                quoted_strings_can_be_null=not dialect.bare_na_is_blank,
                 check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
         return None
+    if dialect.bare_na_is_blank and b'""' in data:
+        table = pa.table([pc.if_else(pc.equal(cells, ""), None, cells) for cells in table.columns], names)
     lines = data.count(b"\n") + (not data.endswith((b"\n", b"\r")))
     if b"\r" in data:
         lines += data.count(b"\r") - data.count(b"\r\n")

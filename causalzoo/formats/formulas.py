@@ -13,16 +13,24 @@ _HARMLESS = r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$"
 
 def defuse(cells: pa.Array) -> pa.Array:
     """The cells, with an apostrophe before each that could be a formula. Signed numbers stay as they are."""
-    risky = pc.match_substring_regex(cells, "^" + _TRIGGER)
-    if not pc.any(risky).as_py():
+    if (
+        not _holds(cells, b"=+-@")
+        or not pc.any(risky := pc.match_substring_regex(cells, "^" + _TRIGGER)).as_py()
+    ):
         return cells
     risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
     return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
-def restore(cells: pa.Array) -> pa.Array:
+def restore(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The cells as they were before `defuse`."""
-    if not pc.any(pc.starts_with(cells, "'")).as_py():
+    if not _holds(cells, b"'"):
         return cells
     defused = pc.match_substring_regex(cells, "^'" + _TRIGGER)
     return pc.if_else(defused, pc.utf8_replace_slice(cells, 0, 1, ""), cells)
+
+
+def _holds(cells: pa.Array | pa.ChunkedArray, characters: bytes) -> bool:
+    """Whether any may occur. Searching all the text at once is far faster than searching cell by cell."""
+    texts = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(cells, "chunks", [cells]))
+    return any(character in text for text in texts for character in characters)

@@ -46,15 +46,15 @@ def quotes_all_text(lines: Sequence[str], separator: str) -> bool:
     return bool(lines) and len(pieces) > lines[0].count('"') + 1 > 1 and not re.search(r"[^\W\d]", outside)
 
 
-def without_bare_na(blocks: Iterable[str], separator: str) -> Iterator[str]:
-    """The blocks of text, with an empty cell for each NA that stands outside quotes."""
+def without_bare_na(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """The lines, with an empty cell for each NA that stands outside quotes."""
     edge = f"[^{re.escape(separator)}\r\n]"
     bare, inside = re.compile(f"NA(?<!{edge}NA)(?!{edge})"), 0
-    for block in blocks:
-        pieces = block.split('"')
-        # The pieces outside quotes are searched as one text. No block holds a zero byte.
+    for line in lines:
+        pieces = line.split('"')
+        # The pieces outside quotes are searched as one text. No line holds a zero byte.
         outside, count = bare.subn('""', "\0".join(pieces[inside::2]))
         if count:
             pieces[inside::2] = outside.split("\0")
-        yield '"'.join(pieces) if count else block
+        yield '"'.join(pieces) if count else line
         inside = (inside + len(pieces) - 1) % 2

@@ -1,6 +1,7 @@
 """Tables in files: CSV and its relatives, Excel, Parquet, Stata, SAS and SPSS, chosen by the extension."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Generator, Iterable, Iterator
 
 import pandas as pd
 
@@ -25,7 +26,7 @@ def read_table(path: FilePath, expected: Iterable[str] = (), encoding: str | Non
 
 def read_chunks(
     path: FilePath, expected: Iterable[str] = (), rows: int = 100_000, encoding: str | None = None
-) -> Iterator[pd.DataFrame]:
+) -> Generator[pd.DataFrame, None, None]:
     """A file in pieces of at most `rows` rows. A table with no rows gives one empty piece.
 
     `expected` holds the model's variable names, which help to find the header, the separator and the sheet.
@@ -39,8 +40,9 @@ def read_chunks(
     before, started = 0.0, False
     for block in _blocks(in_encoding(path, encoding), expected):
         after = block.attrs["progress"]
-        for start in range(0, len(block), rows):
-            chunk = block.iloc[start : start + rows]
+        size = math.ceil(len(block) / math.ceil(len(block) / rows)) if len(block) else 1  # no small rest
+        for start in range(0, len(block), size):
+            chunk = block.iloc[start : start + size]
             chunk.attrs["progress"] = after - (after - before) * (1 - (start + len(chunk)) / len(block))
             started = True
             yield chunk

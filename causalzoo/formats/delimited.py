@@ -48,7 +48,8 @@ def read_delimited(path: Path, expected: Collection[str], encoding: str | None) 
     with path.open("rb") as raw:
         size = path.stat().st_size
         packed = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
-        blocks = _blocks(path, io.TextIOWrapper(packed, encoding=codec(encoding), newline=""), encoding)
+        text = io.TextIOWrapper(packed, encoding=codec(encoding), newline="")  # which closes `raw` as it goes
+        blocks = _blocks(path, text, encoding)
         head = _split_lines(next(blocks, ""))
         dialect, layout, done = _survey(path, head, expected)
         if r_tables.quotes_all_text(head[done - 1 : done + SAMPLE_ROWS], dialect.separator):

@@ -4,12 +4,16 @@ At step t the process is in state s, the agent takes action a, the process moves
 discount**t times the reward, and in a POMDP then sees an observation drawn given (a, s').
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from causalzoo.scm.states import State
+
+_BLOCK = 2**21  # cells that stay in the cache between the passes over them
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +21,7 @@ class Rows:
     """An (S, A, S) array whose row [s, a] is row `index[s, a]` of the sparse matrix `distinct`.
 
     Processes estimated from records give all the rarely tried actions of a state one fallback row, so
-    storing it once saves more than sparsity does.
+    storing each run of them once saves more than sparsity does.
     """
 
     distinct: sparse.csr_array
@@ -44,39 +48,27 @@ class Rows:
 
 
 def pack(array: np.ndarray) -> Rows:
-    """A copy of an (S, A, S) array as `Rows`. Two rows are merged only if they are exactly equal."""
+    """A copy of an (S, A, S) array as `Rows`, with one row for each run of exactly equal ones."""
     size, actions, width = array.shape
-    fresh = np.ones(size * actions, dtype=bool)
-    columns, entries, lengths = [], [], []
-    step = max(1, 2**18 // (actions * width))  # a block stays in the cache, so memory is read once
-    for first in range(0, size, step):
-        block = array[first : first + step].reshape(-1, width)
-        new = fresh[first * actions : (first + step) * actions]
-        new[1:] = (block[1:] != block[:-1]).any(axis=1)
-        runs = block[new]
-        where = np.flatnonzero(runs != 0)
-        entries.append(runs.take(where))
-        starts = np.arange(0, runs.size + 1, width, dtype=np.int32)
-        edges = where.searchsorted(starts)
-        lengths.append(edges[1:] - edges[:-1])
-        columns.append(where.astype(np.int32) - starts[:-1].repeat(lengths[-1]))
-    edges = np.concatenate([[0], *lengths]).cumsum().astype(np.int32)
-    matrix = np.concatenate(entries), np.concatenate(columns), edges
-    kept, which = _distinct(sparse.csr_array(matrix, shape=(len(edges) - 1, width)))
-    return Rows(kept, which[fresh.cumsum() - 1].reshape(size, actions))
+    step = max(_BLOCK // (actions * width), 1)
+    blocks = [array[first : first + step] for first in range(0, size, step)]
+    # One core reads more slowly than memory delivers, and numpy lets other threads run meanwhile.
+    with ThreadPoolExecutor(threads := min(torch.get_num_threads(), len(blocks))) as pool:
+        parts = list(pool.map(_runs, blocks) if threads > 1 else map(_runs, blocks))
+    new, entries, columns, lengths = map(np.concatenate, zip(*parts, strict=True))
+    edges = np.append(0, lengths.cumsum()).astype(np.int32)
+    matrix = sparse.csr_array((entries, columns, edges), shape=(len(lengths), width))
+    return Rows(matrix, new.cumsum().reshape(size, actions) - 1)
 
 
-def _distinct(rows: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
-    """Fewer rows, and where each old row is among them. A projection proposes merges; equality decides."""
-    keys, every = rows @ np.log(np.arange(2.0, rows.shape[1] + 2) + np.pi), np.arange(rows.shape[0])
-    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    merged = np.flatnonzero(firsts[which] != every)
-    one, other = rows[merged], rows[firsts[which[merged]]]
-    equal = all(
-        np.array_equal(getattr(one, part), getattr(other, part)) for part in ("indptr", "indices", "data")
-    )
-    kept = firsts[which] == every
-    return (rows[every[kept]], (kept.cumsum() - 1)[firsts[which]]) if equal else (rows, every)
+def _runs(block: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Which rows differ from the one before; and those rows' entries, their columns and their number."""
+    rows = block.reshape(-1, block.shape[-1])
+    new = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
+    runs = rows[new]
+    where, starts = np.flatnonzero(runs != 0), np.arange(0, runs.size + 1, rows.shape[1], dtype=np.int32)
+    lengths = np.diff(where.searchsorted(starts))
+    return new, runs.take(where), where.astype(np.int32) - starts[:-1].repeat(lengths), lengths
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,10 +4,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from causalzoo.inference.planning.processes import mdps
+from causalzoo.inference.planning.processes import mdps, records
 from causalzoo.inference.planning.processes.records import pack
 from causalzoo.queries.processes import evaluate, markov_chain, mdp, solve
-from causalzoo.scm.errors import QueryError
+from causalzoo.scm.errors import ModelError, QueryError
 
 METHODS = list(mdps.SWEEPS)
 
@@ -129,6 +129,17 @@ def test_a_long_random_walk_has_its_closed_form():
 def test_packing_keeps_rows_that_barely_differ():
     array = np.array([[[1, 0], [1, 1e-30], [1, 0]], [[0, 1], [0, 1], [1, 0]]])
     assert np.array_equal(pack(array).dense(), array)
+
+
+@pytest.mark.parametrize("fault", [[np.nan, 1], [-0.5, 1.5], [0.5, 0.4], [0, 0]])
+def test_blocks_on_several_threads_keep_every_row_and_every_check(fault, monkeypatch):
+    monkeypatch.setattr(records, "_BLOCK", 200)
+    monkeypatch.setattr(records.torch, "get_num_threads", lambda: 3)
+    moves = np.eye(12)[np.random.default_rng(0).integers(12, size=(12, 3)).repeat(2, axis=1)]
+    assert np.array_equal(mdp(moves, np.zeros((12, 6)), 0, 0.9).transitions, moves)
+    moves[9, 3] = np.pad(fault, (0, 10))
+    with pytest.raises(ModelError, match="state 9, action 3"):
+        mdp(moves, np.zeros((12, 6)), 0, 0.9)
 
 
 @pytest.mark.parametrize("discount", [0.95, 1])

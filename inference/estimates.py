@@ -43,6 +43,19 @@ class Estimate:
     def take(self, rows: np.ndarray) -> "Estimate":
         return replace(self, **{name: array[rows] for name, array in self.arrays().items()})
 
+    def row(self, row: int) -> "Estimate":
+        """One row of an exact table or of its moments: what `take` gives, several times sooner."""
+        at, probs, means, spreads = slice(row, row + 1), self.probs, self.means, self.spreads
+        return Estimate(
+            self.method,
+            self.status[at].copy(),
+            self.domains,
+            None if probs is None else probs[at].copy(),
+            None if means is None else means[at].copy(),
+            None if spreads is None else spreads[at].copy(),
+            couplings=self.couplings,
+        )
+
     def put(self, rows: np.ndarray, better: "Estimate") -> None:
         """Let `better` answer some `rows` instead."""
         order = np.arange(len(self.status))

@@ -11,6 +11,7 @@ from causalzoo.inference.batches import each, progress_bar
 from causalzoo.inference.engines import Engine, Job, Offer
 from causalzoo.inference.estimates import Estimate, concatenated
 from causalzoo.inference.exact.elimination import Elimination
+from causalzoo.inference.exact.single import Compiled
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.gaussian.engine import ConditionalGaussian, LinearGaussian
 from causalzoo.inference.joint_draws import seen_as_drawn
@@ -43,6 +44,12 @@ _ONE_PIECE = 5e8  # nanoseconds
 def solve_one(model: Model, question: Question, codes: Sequence[int], settings: Settings) -> Estimate:
     """One row, whose seen places are discrete and not blank."""
     return dispatch(Job(model, question, codes, settings))
+
+
+def compiled(model: Model, question: Question) -> Compiled | None:
+    """What answers this question for other states with no more dispatch, once it has come back often."""
+    found = model.cache.get(question)
+    return found if isinstance(found, Compiled) else None
 
 
 def solve_rows(

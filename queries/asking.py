@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from operator import getitem
 from typing import Any, TypedDict
 
 from causalzoo.formats.paths import in_encoding
 from causalzoo.inference.estimates import IMPOSSIBLE, Estimate
+from causalzoo.inference.exact.single import Compiled
 from causalzoo.inference.settings import Settings
-from causalzoo.inference.solving import solve_one, solve_rows
-from causalzoo.inference.worlds import UNTOUCHED, Question, World
+from causalzoo.inference.solving import compiled, solve_one, solve_rows
+from causalzoo.inference.worlds import UNTOUCHED, Place, Question, World
+from causalzoo.progress import progress_bar
 from causalzoo.queries.estimated import Asked
 from causalzoo.queries.evidence import Evidence, Given
 from causalzoo.queries.noise_sites import noise_names, with_noise_sites
@@ -71,24 +74,65 @@ def ask(
 ) -> tuple[Asked, Estimate]:
     """The joint distribution of `targets`, or with `signs` their contrast, given what each world shows."""
     settings = Settings.of(options) if options else _USUAL
+    form = None
+    if len(givens) == 1 and type(given := {} if givens[0][1] is None else givens[0][1]) is dict:
+        form = settings.method, signs and tuple(signs), *targets, givens[0][0], *given
+        prepared = model.cache.get(form)
+        if prepared is not None and (found := prepared.ask(model, given, settings)) is not None:
+            return found
+    asked = pose(model, targets, givens, settings, signs)
+    question, evidence = asked.question, asked.evidence
+    with progress_bar(None, "", settings.progress, name="query"):
+        if evidence.index is not None:
+            return asked, solve_rows(asked.model, question, evidence.values, asked.rows, settings)
+        estimate = solve_one(asked.model, question, evidence.values, settings)
+    if estimate.status[0]:
+        raise refusal(asked, estimate)
+    if form and settings.method in ("auto", "exact") and (plan := compiled(model, question)):
+        states_alone = not question.allowed and question.seen == tuple((givens[0][0], name) for name in given)
+        if states_alone and asked.model is model and plan.is_quick:
+            model.cache.put(form, _Prepared(model, question, plan))
+    return asked, estimate
+
+
+def pose(
+    model: Model,
+    targets: Sequence[Place],
+    givens: Sequence[tuple[World, Given]],
+    settings: Settings,
+    signs: Sequence[float] | None = None,
+) -> Asked:
+    """The question as the engines take it."""
     evidence = Evidence()
     for world, given in givens:
         evidence.add(model, world, in_encoding(given, settings.encoding))
-    for _, name in targets:
-        if name not in model.mechanisms:
-            model, targets = with_noise_sites(model, targets, givens[0][0] if givens else UNTOUCHED)
-            break
+    if any(name not in model.mechanisms for _, name in targets):
+        model, targets = with_noise_sites(model, targets, givens[0][0] if givens else UNTOUCHED)
     question = Question(
         tuple(targets), tuple(evidence.seen), tuple(evidence.allowed), tuple(signs) if signs else None
     )
-    model = checked(model, question)
-    asked = Asked(model, question, evidence, settings)
-    if evidence.index is not None:
-        return asked, solve_rows(model, question, evidence.values, len(evidence.index), settings)
-    estimate = solve_one(model, question, evidence.values, settings)
-    if estimate.status[0]:
-        raise refusal(asked, estimate)
-    return asked, estimate
+    return Asked(checked(model, question), question, evidence, settings)
+
+
+class _Prepared:
+    """A question that keeps coming back with a state for each of the same names. Only those need checking."""
+
+    def __init__(self, model: Model, question: Question, plan: Compiled) -> None:
+        self.question, self.plan, self.nbytes = question, plan, plan.nbytes
+        variables = (model.mechanisms[name] for _, name in question.seen)
+        # By type too, since True == 1 and yet they may be different states.
+        self.codes = [{(type(own), own): code for own, code in one.codes.items()} for one in variables]
+
+    def ask(self, model: Model, given: dict[str, Any], settings: Settings) -> tuple[Asked, Estimate] | None:
+        """None leaves other values, and evidence that may be impossible, to the full route."""
+        values = given.values()
+        try:
+            codes = list(map(getitem, self.codes, zip(map(type, values), values, strict=True)))
+        except (KeyError, TypeError):
+            return None
+        if (estimate := self.plan(codes)) is None or estimate.status[0]:
+            return None
+        return Asked(model, self.question, Evidence(list(self.question.seen), codes), settings), estimate
 
 
 def checked(model: Model, question: Question) -> Model:

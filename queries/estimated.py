@@ -14,6 +14,7 @@ from causalzoo.inference.estimates import IMPOSSIBLE, TOO_FEW_DRAWS, Estimate
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import Question
 from causalzoo.queries.evidence import Evidence
+from causalzoo.queries.series import series_constructor
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
@@ -131,17 +132,17 @@ class Estimated:
         """An array of (rows, cells) in the form of `probs`."""
         if array is None:
             return None
+        model, question, evidence, _ = self.asked
+        key = question.targets, question.signs
+        if (labels := model.cache.get(key)) is None:
+            labels = self._labels()
+            if all(variable.states for variable in self.variables):
+                model.cache.put(key, labels)
+        if evidence.index is None:
+            return series_constructor()(array[0].astype(float), labels)
         import pandas as pd
 
-        model, question, evidence, _ = self.asked
-        labels = model.cache.get(question.targets) if question.signs is None else None
-        if labels is None:
-            labels = self._labels()
-            if question.signs is None and all(variable.states for variable in self.variables):
-                model.cache.put(question.targets, labels)
-        if evidence.index is None:
-            return pd.Series(array[0].copy(), labels, copy=False)
-        return pd.DataFrame(array, evidence.index, labels, copy=True)
+        return pd.DataFrame(array, evidence.index, labels.view(), copy=True)
 
     def by_target(self, array: np.ndarray | None) -> Any:
         """An array of (rows, targets) in the form of `mean`."""

@@ -13,7 +13,7 @@ from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.factors import Coupled
 from causalzoo.inference.exact.kernels import NUMPY, on_torch
-from causalzoo.inference.exact.network import without_irrelevant
+from causalzoo.inference.exact.network import Network, without_irrelevant
 from causalzoo.inference.exact.ordering import Tree, plan
 from causalzoo.inference.exact.program import Program
 from causalzoo.inference.exact.ragged import TooManyEntries
@@ -30,7 +30,6 @@ _IN_CACHE = 2**17  # cells of a block of rows that stay near the processor
 _ON_A_DEVICE = 2**26
 _WORTH_RAGGED = 3000  # the cost of a row above which it may pay to sum over its blanks alone
 _ROUGH = 3  # orders to try for a first comparison
-_REPEATED = 4096  # the rows to plan for, once a single question comes back
 
 
 class Contraction:
@@ -55,7 +54,7 @@ class Contraction:
         self.rows, self.batched, self.draws = rows or repeats, rows is not None, bool(draws)
         self.backend = NUMPY if device is None else on_torch(device)
         self._room = _IN_CACHE if device is None else _ON_A_DEVICE
-        self.calls, self._blanks = 0, blanks
+        self._blanks = blanks
         self._cells = math.prod([network.sizes[label] for label in network.outputs[self.draws :]])
         self._out_of_range: set[Arithmetic] = set()
         self._programs: dict[Arithmetic, Program] = {}
@@ -169,31 +168,21 @@ class Contraction:
 
     def estimate(self, weights: np.ndarray) -> Estimate:
         """With draws of the parameters, the result has a row for each row and draw, the draws fastest."""
-        network = self.network
-        if self.draws:
-            weights = weights.reshape(-1, self._cells)
-        totals = weights[:, :1] if network.domains is None else weights.sum(1, keepdims=True)
-        impossible = totals[:, 0] == 0
-        shares = weights / (np.where(impossible[:, None], np.nan, totals) if impossible.any() else totals)
-        result = Estimate("exact", impossible.view(np.int8), network.domains, couplings=network.couplings)
-        if network.domains is None:
-            result.means = shares[:, 1:2] + network.shift
-            result.spreads = np.sqrt(np.maximum(shares[:, 2:] - shares[:, 1:2] ** 2, 0))
-        else:
-            result.probs = shares
-        return result
+        return normalised(self.network, weights.reshape(-1, self._cells) if self.draws else weights)
 
 
-def for_one(model: Model, question: Question) -> Contraction:
-    """The plan for single rows. Most questions come once; one that keeps coming back folds more ahead."""
-    found: Any = model.cache.get(question)  # a plan, or the number of calls so far
-    calls = 1 + (found.calls if isinstance(found, Contraction) else found or 0)
-    if calls <= 2 or (calls == 4 and question.seen):
-        found = Contraction(model, question, [0] * len(question.seen), repeats=1 if calls <= 2 else _REPEATED)
-    if calls <= 5:  # once its program exists, that counts towards the memory
-        model.cache.put(question, found if calls > 1 else calls)
-    found.calls = calls
-    return found
+def normalised(network: Network, weights: np.ndarray, least: float = 0.0) -> Estimate:
+    """From contracted `weights` of (rows, cells). A row counts as impossible unless it passes `least`."""
+    totals = weights[:, :1] if network.domains is None else np.add.reduce(weights, 1, keepdims=True)
+    impossible = totals <= least
+    shares = weights / (np.where(impossible, np.nan, totals) if np.count_nonzero(impossible) else totals)
+    result = Estimate("exact", impossible[:, 0].view(np.int8), network.domains, couplings=network.couplings)
+    if network.domains is None:
+        result.means = shares[:, 1:2] + network.shift
+        result.spreads = np.sqrt(np.maximum(shares[:, 2:] - shares[:, 1:2] ** 2, 0))
+    else:
+        result.probs = shares
+    return result
 
 
 def blank_shares(counts: Iterable[int], rows: int) -> tuple[float, ...]:

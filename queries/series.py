@@ -1,0 +1,35 @@
+"""A Series on labels that many answers share. Each is its owner's to change, its index's name too."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+
+@cache
+def series_constructor() -> Callable[[np.ndarray, Any], Any]:
+    """From an array of floats, which the Series then owns, and an Index as long.
+
+    pandas' public constructor takes longer than all the rest of a repeated query, in finding out what it was
+    given. Its own operations go round it, and so do we, as long as that is seen to give the same object.
+    """
+    import pandas as pd
+
+    def public(values: np.ndarray, labels: Any) -> Any:
+        return pd.Series(values, labels.view(), copy=False)
+
+    def internal(values: np.ndarray, labels: Any) -> Any:
+        manager = manager_of(values, labels.view())
+        series = from_manager(manager, manager.axes)
+        object.__setattr__(series, "_name", None)
+        return series
+
+    with suppress(AttributeError, TypeError):
+        values, labels = np.zeros(1), pd.RangeIndex(1)
+        usual = public(values, labels)
+        manager_of, from_manager = type(usual._mgr).from_array, pd.Series._from_mgr
+        if vars(quick := internal(values, labels)).keys() == vars(usual).keys() and quick.equals(usual):
+            return internal
+    return public

@@ -2,17 +2,18 @@
 
 "warm" asks again of a model that has been asked before. We then keep the plan and the messages that no choice
 affects, and choose every rule afresh; pyAgrum keeps its inference object, and with it its junction tree.
-"first" starts from the loaded model or diagram, and includes the planning on both sides.
+"first" starts from a model or a diagram that was just loaded, with its tables, and includes the planning on
+both sides.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 import causalzoo as cz
+from benchmarks.networks import just_loaded
 from benchmarks.timing import Row, best_time
 from causalzoo.scm.tabulation import table
 
@@ -76,17 +77,15 @@ def _rows(case: str, model: cz.Model, decisions: Mapping[str, Sequence[str]]) ->
         return cz.optimize(model, utility, decisions).value
 
     error = abs(ours(model) - theirs(kept))
+    fresh = [just_loaded(model) for _ in range(5)]
     times = {
         "warm": (best_time(lambda: ours(model)), best_time(lambda: theirs(kept))),
         "first": (
-            best_time(lambda: ours(replace(model)), 5),
+            best_time(lambda: ours(fresh.pop()), len(fresh)),
             best_time(lambda: theirs(pyagrum.ShaferShenoyLIMIDInference(diagram)), 5),
         ),
     }
-    return [
-        Row(f"optimize, {kind}", case, PEER, *pair, 2 if kind == "warm" else 0, error)
-        for kind, pair in times.items()
-    ]
+    return [Row(f"optimize, {kind}", case, PEER, *pair, 2, error) for kind, pair in times.items()]
 
 
 def _diagram(pyagrum: Any, model: cz.Model, decisions: Mapping[str, Sequence[str]]) -> Any:

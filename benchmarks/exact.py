@@ -7,7 +7,6 @@ scaled, since it does the same work for each. Our cohort times include planning.
 import gc
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -17,9 +16,9 @@ import pyagrum as gum
 from pgmpy.inference import VariableElimination
 
 import causalzoo as cz
-from benchmarks.networks import agrum_loop, blanked, codes, models, to_agrum, twin_tables
+from benchmarks.networks import agrum_loop, blanked, codes, just_loaded, models, to_agrum, twin_tables
 from benchmarks.timing import Row
-from causalzoo.scm.tabulation import check_tables, to_tables
+from causalzoo.scm.tabulation import to_tables
 
 QUESTIONS = 3
 FIRST_QUESTIONS = 20  # each is timed once and takes under a millisecond, so three would be mostly noise
@@ -51,13 +50,6 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, result
 
 
-def _just_loaded(model: cz.Model) -> cz.Model:
-    """The model with its tables and no plan."""
-    fresh = replace(model)
-    check_tables(fresh)
-    return fresh
-
-
 def _question(rows: pd.DataFrame, count: int, random: np.random.Generator) -> tuple[str, pd.DataFrame]:
     target, *seen = random.permutation(list(rows)).tolist()
     return target, rows[seen[:count]]
@@ -74,7 +66,7 @@ def _repeated(model: cz.Model, network: gum.BayesNet, rows: pd.DataFrame, random
 def _first(peer: str) -> Callable[..., Timing]:
     def measure(model: cz.Model, network: gum.BayesNet, rows: pd.DataFrame, random: Any) -> Timing:
         target, seen = _question(rows[:1], SEEN, random)
-        (given,), numbered, fresh = seen.to_dict("records"), codes(model, seen), _just_loaded(model)
+        (given,), numbered, fresh = seen.to_dict("records"), codes(model, seen), just_loaded(model)
         ours, found = _timed(lambda: cz.observe(fresh, target, given).probs)
         if peer == "pyAgrum":
             theirs, expected = _timed(lambda: agrum_loop(network, target, list(seen), numbered)[0])
@@ -99,7 +91,7 @@ def _against_loop(
 def _cohort(blanks: float) -> Callable[..., Timing]:
     def measure(model: cz.Model, network: gum.BayesNet, rows: pd.DataFrame, random: Any) -> Timing:
         target, seen = _question(rows, COLUMNS, random)
-        seen, fresh = blanked(seen, blanks, random), _just_loaded(model)
+        seen, fresh = blanked(seen, blanks, random), just_loaded(model)
         numbered = codes(model, seen)
         return _against_loop(
             lambda: cz.observe(fresh, target, seen, progress=False).probs,
@@ -120,7 +112,7 @@ def _counterfactuals(blanks: float) -> Callable[..., Timing]:
             if effects := sorted(nx.descendants(model.graph, treatment).intersection(rows)):
                 target = model.story.target or random.choice(effects).item()
                 twin = twin_tables(model, treatment, 0, target)
-        seen, fresh = blanked(rows, blanks, random), _just_loaded(model)
+        seen, fresh = blanked(rows, blanks, random), just_loaded(model)
         do = {treatment: model.states(treatment)[0]}
         return _against_loop(
             lambda: cz.counterfactual(fresh, target, do, seen, progress=False).probs,

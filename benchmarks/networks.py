@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -14,7 +15,7 @@ from benchmarks.timing import FOLDER
 from causalzoo.formats.networks import is_network_file
 from causalzoo.scm.couplings import joint
 from causalzoo.scm.tables import Table
-from causalzoo.scm.tabulation import to_tables
+from causalzoo.scm.tabulation import check_tables, to_tables
 
 _LARGEST_PAIR_TABLE = 2**21  # cells; the peer needs each one in full
 
@@ -85,3 +86,10 @@ def agrum_loop(network: gum.BayesNet, target: str, names: list[str], rows: np.nd
         change({name: code for name, code in zip(names, row, strict=True) if code >= 0})
         answers.append(engine.posterior(target).toarray())
     return np.array(answers)
+
+
+def just_loaded(model: cz.Model) -> cz.Model:
+    """The model with its tables and no plan."""
+    fresh = replace(model)
+    check_tables(fresh)
+    return fresh

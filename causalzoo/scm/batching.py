@@ -215,12 +215,14 @@ class Select:
 
     def __call__(self, table: Tensor, *chosen: Tensor) -> Tensor:
         batch = table.shape[: table.ndim - self.rank]
-        table = table[(..., *(slice(None) if part is None else part for part in self.index))]
+        # Most tables are indexed along their first axes, and each view of one costs as much as the lookup.
+        if self.index != (None,) * len(chosen) + (slice(None),) * (self.rank - len(chosen)):
+            table = table[(..., *(slice(None) if part is None else part for part in self.index))]
+            kept = [part for part in self.index if type(part) is not int]
+            axes = [len(batch) + axis for axis, part in enumerate(kept) if part is None]
+            table = table.movedim(axes, list(range(len(batch), len(batch) + len(axes))))
         if not chosen:
             return table
-        kept = [part for part in self.index if type(part) is not int]
-        axes = [len(batch) + axis for axis, part in enumerate(kept) if part is None]
-        table = table.movedim(axes, list(range(len(batch), len(batch) + len(axes))))
         cases = [
             torch.arange(size, device=table.device).reshape(size, *[1] * (len(batch) - axis - 1))
             for axis, size in enumerate(batch)

@@ -60,9 +60,9 @@ class Diagram:
             _payoffs(model, one, [domain[p] for p in scope]) for one, scope in zip(terms, scopes, strict=True)
         ]
         # A power of two changes no digit.
-        self.unit = 2.0 ** math.frexp(sum(float(np.abs(table).max()) for table in tables))[1] / STEP
+        self.unit = 2.0 ** math.frexp(sum(finite(np.abs(table).max()) for table in tables))[1] / STEP
         self._factors = _chance(network.factors, {family[-1] for family in self._families}) + [
-            Factor(1 + 1j * (table / self.unit), tuple(map(label.__getitem__, scope)))
+            Factor(table * (1j / self.unit) + 1, tuple(map(label.__getitem__, scope)))
             for table, scope in zip(tables, scopes, strict=True)
         ]
         order = structure.order()
@@ -142,7 +142,7 @@ def _undecided(problem: Problem) -> tuple[Model, World, Mapping[str, Place]]:
     model, roots = problem.model, {}
     for name, actions in problem.actions.items():
         direct = actions == tuple(range(len(model.mechanisms[name].states or ())))
-        roots[name] = uniform_root(name if direct else f"the action for {name}", len(actions))
+        roots[name] = uniform_root(model, name if direct else f"the action for {name}", len(actions))
     settings = dict(roots)
     if indirect := {name: root for name, root in roots.items() if root.name != name}:
         model = extended(model, before=list(indirect.values()))
@@ -166,9 +166,11 @@ def _chance(factors: Sequence[Factor | Coupled], decided: set[Label]) -> list[Fa
 
 
 def _payoffs(model: Model, term: Variable, domains: Sequence[np.ndarray]) -> np.ndarray:
-    shape, inputs = [len(domain) for domain in domains], dict(model.parameter_values)
-    inputs.update(zip(term.parents, map(torch.tensor, np.ix_(*domains)), strict=True))
-    return finite(np.broadcast_to(law_on_grid(term, inputs, shape).push(torch.zeros(())).numpy(), shape))
+    shape, inputs = tuple(map(len, domains)), dict(model.parameter_values)
+    for later, (parent, domain) in enumerate(zip(term.parents[::-1], domains[::-1], strict=True)):
+        inputs[parent] = torch.from_numpy(domain.reshape(-1, *[1] * later))
+    table = vars(law_on_grid(term, inputs, shape))["value"].numpy()
+    return table if table.shape == shape else np.broadcast_to(table, shape)
 
 
 def finite(utilities: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from causalzoo.inference.identification.d_connection import Requisite
 from causalzoo.inference.planning.decisions.requisite import EVERYONE, Graph
 from causalzoo.inference.worlds import Allowed, Place, World, unfold
 from causalzoo.scm.errors import QueryError
-from causalzoo.scm.model import Model
+from causalzoo.scm.model import Model, Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,9 @@ class _Graph(Graph):
 
     def __init__(self, problem: Problem) -> None:
         model = problem.model
-        rules = {name: replace(model.mechanisms[name], parents=own) for name, own in problem.reads.items()}
+        rules = {
+            name: Variable(name, None, model.mechanisms[name].law, own) for name, own in problem.reads.items()
+        }
         world = World({**problem.world.settings, **rules})
         names = sorted(problem.reads, key=model.position.__getitem__)
         observed = [name for name, _ in problem.evidence]
@@ -88,9 +90,8 @@ class _Graph(Graph):
     def needs(self, decisions: Sequence[int]) -> Requisite:
         return self.requisite(decisions, self.stakes, self.seen.values())
 
-    def prune(self, decisions: Sequence[int]) -> bool:
-        """Cut the reads that do not matter to these decisions, and say whether there were any."""
-        values = self.needs(decisions).values
+    def prune(self, decisions: Sequence[int], values: Sequence[int]) -> bool:
+        """Cut the reads whose `values` these decisions do not need, and say whether there were any."""
         useless = [
             (parent, decision)
             for bit, decision in enumerate(decisions)
@@ -104,20 +105,21 @@ class _Graph(Graph):
 
 def structure_of(problem: Problem) -> Structure:
     graph = _Graph(problem)
-    _check_evidence(graph)
+    if problem.evidence:
+        _check_evidence(graph)
     decisions = list(graph.decisions.values())
     sources = {name: graph.parents[node].copy() for name, node in graph.decisions.items()}
-    graph.prune(decisions)
-    while graph.prune(decisions):
+    chained = False
+    while graph.prune(decisions, (needs := graph.needs(decisions)).values):
         # Pruning one decision's reads has freed another's. Such a chain mostly runs from last to first.
-        for decision in reversed(decisions):
-            graph.prune([decision])
+        for decision in reversed(decisions) if chained else ():
+            graph.prune([decision], graph.needs([decision]).values)
+        chained = True
     reads = {}
     for name, node in graph.decisions.items():
         left, pairs = set(graph.parents[node]), zip(problem.reads[name], sources[name], strict=True)
         reads[name] = tuple(read for read, source in pairs if source in left or (name, read) in problem.kept)
-    mechanisms = graph.needs(decisions).mechanisms
-    return Structure(reads, [mechanisms[node] & ~(1 << bit) for bit, node in enumerate(decisions)])
+    return Structure(reads, [needs.mechanisms[node] & ~(1 << bit) for bit, node in enumerate(decisions)])
 
 
 def _check_evidence(graph: _Graph) -> None:

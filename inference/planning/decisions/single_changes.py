@@ -50,7 +50,7 @@ def when_set(
     sizes = {name: len(model.states(name) or ()) for name in names}
     if (most := max(sizes.values())) ** 3 > MOST_WIDTH:
         raise TooLargeError(f"A switch for {most:,} states is too large.")
-    switches = {name: uniform_root(f"the switch for {name}", size + 1) for name, size in sizes.items()}
+    switches = {name: uniform_root(model, f"the switch for {name}", size + 1) for name, size in sizes.items()}
     model, settings = extended(model, before=list(switches.values())), {}
     for name, size in sizes.items():
         imposed = np.broadcast_to(np.eye(size)[:, None], (size, size, size))

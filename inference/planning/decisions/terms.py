@@ -3,11 +3,13 @@
 Sums and constant multiples are opened, also across variables, and a noisy number gives way to its mean.
 """
 
-import graphlib
+import functools
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, distributions
 
@@ -21,7 +23,8 @@ from causalzoo.scm.sums import WeightedSum
 
 # A variable, and its weight or pairs of a value (for a state, its index) and a payoff.
 Payoffs = tuple[tuple[str, float | tuple[tuple[float, float], ...]], ...]
-Parts = list[tuple[Expression, Expression]]  # each with its weight, in which no variable stands
+Weight = float | Expression  # in which no variable stands
+Parts = list[tuple[Expression, Weight]]
 
 _SIGNS = {"add": (1, 1), "radd": (1, 1), "sub": (1, -1), "subtract": (1, -1), "rsub": (-1, 1), "neg": (-1,)}
 _WITH_MEAN = tuple(
@@ -48,39 +51,46 @@ def scored(model: Model, payoffs: Payoffs, closed: frozenset[str], seen: frozens
 
 
 def extended(model: Model, before: Sequence[Variable] = (), after: Sequence[Variable] = ()) -> Model:
-    """The model with more variables, first or last in its causal order."""
+    """The model with more variables, first or last in its causal order, and the tables that it has."""
     variables = (*before, *model.mechanisms.values(), *after)
-    return Model(model.name, {one.name: one for one in variables}, model.parameters, model.story)
+    longer = Model(model.name, {one.name: one for one in variables}, model.parameters, model.story)
+    for variable in variables:
+        if (table := model.cache.get(variable)) is not None:
+            longer.cache.put(variable, table)
+    return longer
 
 
-def uniform_root(name: str, count: int) -> Variable:
-    evenly = constant(torch.full((count,), 1 / count, dtype=torch.float64))
-    return Variable(name, tuple(range(count)), Categorical(evenly))  # type: ignore[arg-type]
+def uniform_root(model: Model, name: str, count: int) -> Variable:
+    """A variable whose states are equally likely, to be added to `model`, which is told its table."""
+    law, table = _evenly(count)
+    root = Variable(name, tuple(range(count)), law)
+    model.cache.put(root, table)
+    return root
+
+
+@functools.lru_cache(64)
+def _evenly(count: int) -> tuple[Categorical, np.ndarray]:
+    table = np.full(count, 1 / count)
+    return Categorical(constant(torch.from_numpy(table))), table  # type: ignore[arg-type]
 
 
 def _scored(model: Model, payoffs: Payoffs, closed: frozenset[str], seen: frozenset[str]) -> Scored:
     roots: Parts = [
-        (Call((), _paid, (Input((), name), constant(torch.tensor(pay, dtype=torch.float64)))), _number(1))
+        (Call((), _paid, (Input((), name), constant(torch.tensor(pay, dtype=torch.float64)))), 1.0)
         if isinstance(pay, tuple)
-        else (Input((), name), _number(pay))
+        else (Input((), name), pay)
         for name, pay in payoffs
     ]
-    groups: dict[frozenset[str], Expression] = {}
+    groups: dict[frozenset[str], Parts] = {}
     for part, weight in _Opener(model, closed, seen).opened(roots):
-        term, parents = _combined(torch.mul, part, weight), frozenset(_inputs(part) - set(model.parameters))
-        groups[parents] = _combined(torch.add, groups[parents], term) if parents in groups else term
-    label = " + ".join(name for name, _ in payoffs[:3])
-    terms = [
-        Variable(
-            f"term {number} of {label}",
-            None,
-            Deterministic(term),  # type: ignore[arg-type]
-            tuple(sorted(parents, key=model.position.__getitem__)),
-            tuple(sorted(_inputs(term) - parents)),
-        )
-        for number, (parents, term) in enumerate(groups.items(), start=1)
-    ]
-    return Scored(extended(model, after=terms), tuple(term.name for term in terms))
+        groups.setdefault(frozenset(_inputs(part).difference(model.parameters)), []).append((part, weight))
+    label, terms = " + ".join(name for name, _ in payoffs[:3]), {}
+    for number, (parents, parts) in enumerate(groups.items(), start=1):
+        name, term = f"term {number} of {label}", _summed(parts)
+        in_order = tuple(sorted(parents, key=model.position.__getitem__))
+        parameters = tuple(sorted(_inputs(term) - parents)) if model.parameters else ()
+        terms[name] = Variable(name, None, Deterministic(term), in_order, parameters)
+    return Scored(extended(model, after=list(terms.values())), tuple(terms))
 
 
 class _Opener:
@@ -91,50 +101,53 @@ class _Opener:
     def opened(self, roots: Parts) -> Parts:
         """Weights flow down from the roots, so that what many sums share is opened once."""
         parts: dict[Expression, Parts] = {}
-        stack = [root for root, _ in roots]
+        upwards, stack = [], [(root, False) for root, _ in roots]
         while stack:
-            if (expression := stack.pop()) not in parts:
-                parts[expression] = self._parts(expression)
-                stack += [part for part, _ in parts[expression]]
-        below = {whole: [part for part, _ in own] for whole, own in parts.items()}
-        weights = dict(roots)
-        for whole in reversed(list(graphlib.TopologicalSorter(below).static_order())):
+            whole, done = stack.pop()
+            if done:
+                upwards.append(whole)
+            elif whole not in parts:
+                parts[whole] = self._parts(whole)
+                stack += [(whole, True), *[(part, False) for part, _ in parts[whole]]]
+        shares: dict[Expression, list[tuple[Weight, Weight]]] = {root: [(own, 1.0)] for root, own in roots}
+        weights = {}
+        for whole in reversed(upwards):
+            weights[whole] = _summed(shares[whole])
             for part, factor in parts[whole]:
-                more = _combined(torch.mul, weights[whole], factor)
-                weights[part] = _combined(torch.add, weights[part], more) if part in weights else more
-        return [(part, weight) for part, weight in weights.items() if not parts[part]]
+                shares.setdefault(part, []).append((weights[whole], factor))
+        return [(part, weights[part]) for part in shares if not parts[part]]
 
     def _parts(self, expression: Expression) -> Parts:
         if isinstance(expression, Input):
             mean = self._mean(expression.name)
-            return [] if mean is None else [(mean, _number(1))]
-        if not isinstance(expression, Call) or not self._varies(expression):
+            return [] if mean is None else [(mean, 1.0)]
+        if not isinstance(expression, Call):
             return []
         if isinstance(expression.function, WeightedSum):
-            return list(zip(expression.operands, map(_number, expression.function.weights), strict=True))
+            return list(zip(expression.operands, expression.function.weights, strict=True))
         call = getattr(expression.function, "call", None)
-        if call is None or call.in_place or call.result.dtype == torch.bool:
+        if call is None or call.in_place or call.result.dtype == torch.bool or not self._varies(expression):
             return []
         name, operands = getattr(call.function, "__name__", "").strip("_"), iter(expression.operands)
         if name == "sum" and len(expression.operands[0].shape) == 1:
             stacked = expression.operands[0]
             if isinstance(stacked, Call) and hasattr(stacked.function, "axis"):
-                return [(part, _number(1)) for part in stacked.operands]
+                return [(part, 1.0) for part in stacked.operands]
         if call.keywords or not all(isinstance(one, Slot | int | float) for one in call.arguments):
             return []
-        own = [next(operands) if isinstance(one, Slot) else _number(one) for one in call.arguments]
+        own = [next(operands) if isinstance(one, Slot) else _expression(one) for one in call.arguments]
         return [] if any(one.shape for one in own) else self._linear(name, own)
 
     def _linear(self, name: str, operands: Sequence[Expression]) -> Parts:
         if len(operands) == len(_SIGNS.get(name, ())):
-            return [(one, _number(sign)) for one, sign in zip(operands, _SIGNS[name], strict=True)]
+            return list(zip(operands, _SIGNS[name], strict=True))
         if name in ("double", "clone"):
-            return [(operands[0], _number(1))]
+            return [(operands[0], 1.0)]
         if name in ("mul", "rmul", "multiply"):
             fixed, varying = sorted(operands, key=self._varies)
-            return [] if self._varies(fixed) else [(varying, fixed)]
+            return [] if self._varies(fixed) else [(varying, _weight(fixed))]
         if name in ("div", "truediv") and not self._varies(operands[1]):
-            return [(operands[0], _combined(torch.div, _number(1), operands[1]))]
+            return [(operands[0], Call((), torch.div, (_expression(1), operands[1])))]
         return []
 
     def _mean(self, name: str) -> Any:
@@ -173,14 +186,31 @@ def _paid(value: Tensor, pairs: Tensor) -> Tensor:
     return same_number(value.double().unsqueeze(-1), pairs[:, 0]).double() @ pairs[:, 1]
 
 
-def _number(value: float) -> Constant:
-    return Constant((), torch.tensor(value, dtype=torch.float64))
+class _Weighted:
+    """Takes a part and its weight, then the next part and its weight, and adds up their products."""
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        pairs = zip(values[::2], values[1::2], strict=True)
+        return functools.reduce(torch.add, [part.double() * weight for part, weight in pairs])
+
+    def linear_in(self, positions: frozenset[int]) -> bool:
+        return not any(position % 2 for position in positions)
 
 
-def _combined(operation: Any, left: Expression, right: Expression) -> Expression:
-    if isinstance(left, Constant) and isinstance(right, Constant):
-        return Constant((), operation(left.value, right.value))
-    return Call((), operation, (left, right))
+def _summed(pairs: Sequence[tuple[Weight, Weight]]) -> Any:
+    """The sum of some products. It is a plain number if all their factors are."""
+    factors = [one for pair in pairs for one in pair]
+    if not any(isinstance(one, Expression) for one in factors):
+        return sum(map(math.prod, pairs))
+    return factors[0] if factors[1:] == [1] else Call((), _Weighted(), tuple(map(_expression, factors)))
+
+
+def _weight(fixed: Expression) -> Weight:
+    return float(fixed.value) if isinstance(fixed, Constant) else fixed
+
+
+def _expression(one: Weight) -> Expression:
+    return one if isinstance(one, Expression) else Constant((), torch.scalar_tensor(one, dtype=torch.float64))
 
 
 def _inputs(expression: Expression) -> set[str]:

@@ -274,7 +274,12 @@ def test_evidence_tells_of_the_noise_in_the_utility():
     best = cz.optimize(
         gamble, {"Gain": 1, "Worth": 1}, {"Buy": []}, given={"Signal": 2.0}, seed=0, samples=20_000
     )
-    assert abs(best.value - 1.7) < 4 * best.stderr < 0.1
+    assert best.value == pytest.approx(1.7)
+
+
+def test_a_weighted_utility_of_normals_has_an_exact_mean():
+    found = cz.decide(gamble, "Buy", {"Gain": 2, "Worth": -0.5}, given={"Signal": 2.0})
+    assert found.method == "exact" and found.means == pytest.approx([-0.5, 0.9])
 
 
 def test_sampling_finds_the_wildcatters_policy():

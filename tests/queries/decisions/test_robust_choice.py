@@ -47,7 +47,13 @@ def test_a_sampled_choice_reports_its_error():
         cz.deterministic("Loss", (x - cz.normal("Guess", 0.0, 1.0)) ** 2)
 
     choice = cz.robust_choice(
-        curved, "Loss", [{"Guess": 0}, {"Guess": 1}], over={"centre": [0, 2]}, minimize=True, seed=0
+        curved,
+        "Loss",
+        [{"Guess": 0}, {"Guess": 1}],
+        over={"centre": [0, 2]},
+        minimize=True,
+        seed=0,
+        method="sample",
     )
     assert choice.method == "sample" and choice.minimax == 1
     assert choice.means.ravel() == pytest.approx([1, 2, 5, 2], abs=4 * choice.stderr)

@@ -22,6 +22,7 @@ from causalzoo.inference.sampling.offers import OnePass, Sampling
 from causalzoo.inference.settings import METHODS, Settings
 from causalzoo.inference.worlds import Question
 from causalzoo.scm.errors import NotExactError, TooLargeError
+from causalzoo.scm.labels import AS_DRAWN
 from causalzoo.scm.model import Model
 from causalzoo.scm.values import is_blank
 
@@ -81,7 +82,7 @@ def solve_draws(
 
 def dispatch(job: Job, engines: Sequence[Engine] | None = None) -> Estimate:
     method, refusal = job.settings.method, None
-    if job.model.as_drawn or job.model.entangled:
+    if any(name + AS_DRAWN in job.model.mechanisms for _, name in job.question.evidence):
         question, values = seen_as_drawn(job.model, job.question, job.values)
         job = replace(job, question=question, values=values)
     if is_fitted(job.model) and method != "pyro":

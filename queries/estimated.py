@@ -14,7 +14,7 @@ from causalzoo.inference.estimates import IMPOSSIBLE, TOO_FEW_DRAWS, Estimate
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import Question
 from causalzoo.queries.evidence import Evidence
-from causalzoo.queries.series import series_constructor
+from causalzoo.queries.series import labels_of, series_constructor
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
@@ -135,8 +135,9 @@ class Estimated:
         model, question, evidence, _ = self.asked
         key = question.targets, question.signs
         if (labels := model.cache.get(key)) is None:
-            labels = self._labels()
-            if all(variable.states for variable in self.variables):
+            variables = self.variables
+            labels = labels_of(self.states or (), [variable.name for variable in variables])
+            if all(variable.states for variable in variables):
                 model.cache.put(key, labels)
         if evidence.index is None:
             return series_constructor()(array[0].astype(float), labels)
@@ -162,11 +163,3 @@ class Estimated:
         import pandas as pd
 
         return pd.Series(array, self.asked.evidence.index, name=name)
-
-    def _labels(self) -> Any:
-        import pandas as pd
-
-        names = [variable.name for variable in self.variables]
-        if len(names) == 1:
-            return pd.Index(self.states, name=names[0], tupleize_cols=False)
-        return pd.MultiIndex.from_tuples(self.states, names=names)

@@ -1,11 +1,29 @@
 """A Series on labels that many answers share. Each is its owner's to change, its index's name too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
+
+
+def labels_of(states: Sequence[Hashable], names: Sequence[str]) -> Any:
+    """The Index of one variable's `states` or, where they are tuples for several, the MultiIndex."""
+    import pandas as pd
+
+    if len(names) > 1:
+        return pd.MultiIndex.from_tuples(states, names=names)
+    # Told that they are words, pandas takes half as long.
+    kind = _type_of_words() if {*map(type, states)} == {str} else None
+    return pd.Index(states, kind, name=names[0], tupleize_cols=False)
+
+
+@cache
+def _type_of_words() -> Any:
+    import pandas as pd
+
+    return pd.Index([""]).dtype
 
 
 @cache

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from causalzoo.inference.exact.engine import normalised
 from causalzoo.inference.exact.factors import Coupled, Factor
 from causalzoo.inference.exact.kernels import NUMPY, product
 from causalzoo.inference.exact.network import Network, without_irrelevant
-from causalzoo.inference.exact.ordering import MOST_FOLDED, greedy
+from causalzoo.inference.exact.ordering import MOST_FOLDED
 from causalzoo.inference.worlds import Question
 from causalzoo.scm.model import Model
 
-_AT_ONCE = 2**10  # cells up to which one sum over many operands is quicker than ordering or pairing them
-_MOST_OPERANDS = 30  # numpy's einsum takes few more
+_AT_ONCE = 2**9  # cells up to which one sum over many operands is quicker than ordering or pairing them
+_A_PLAN = 2**15  # cells that take about as long as planning does, for each factor
+_MOST_OPERANDS = 30  # or axes: numpy's einsum takes few more
 _SAFE = 1e-200  # beside a larger total, whatever underflowed is nothing
 _WHOLE = slice(None)
 
@@ -87,7 +89,7 @@ def _operands(network: Network, factors: Sequence[Factor | Coupled]) -> list[Ope
     operands: list[Operand] = []
     for factor in factors:
         if isinstance(factor, Coupled):
-            if math.prod([network.sizes[label] for label in factor.labels]) > 2**14:
+            if math.prod([network.sizes[label] for label in factor.labels]) > _A_PLAN:
                 return None
             factor = factor.joined()
         operands.append((factor.array, factor.labels))
@@ -101,41 +103,63 @@ def sliced(array: np.ndarray, labels: Sequence[Any], known: Mapping[Any, Any]) -
     return array[index], [label for label in labels if label not in known]
 
 
-def _contracted(operands: Sequence[Operand], sizes: Any, outputs: list[Any]) -> np.ndarray | None:
-    """Bucket elimination."""
-    free = [labels for _, labels in operands]
-    if len(operands) <= _MOST_OPERANDS and math.prod(map(sizes.__getitem__, set().union(*free))) <= _AT_ONCE:
-        return _summed(operands, sizes, outputs)
-    order = greedy(free, sizes, frozenset(outputs), by_fill=False)
-    turn = dict(zip(order, itertools.count())) | dict.fromkeys(outputs, len(order))
-    buckets: list[list[Operand]] = [[] for _ in range(len(order) + 1)]
-    for operand in operands:
-        buckets[min(map(turn.__getitem__, operand[1])) if operand[1] else -1].append(operand)
-    for bucket, label in zip(buckets, order, strict=False):
-        kept = list({one: None for _, labels in bucket for one in labels if one != label})
-        if (result := _summed(bucket, sizes, kept)) is None:
-            return None
-        buckets[min(map(turn.__getitem__, kept)) if kept else -1].append((result, kept))
-    return _summed(buckets[-1], sizes, outputs)
-
-
-def _summed(operands: Sequence[Operand], sizes: Any, kept: Sequence[Any]) -> np.ndarray | None:
-    """The product of the operands, summed over all labels but those `kept`."""
-    letters: dict[Any, int] = {}
-    arguments: list[Any] = []
-    for array, labels in operands:
-        arguments += array, [letters.setdefault(one, len(letters)) for one in labels]
-    cells = math.prod(map(sizes.__getitem__, letters))
-    if cells > MOST_FOLDED or len(letters) > _MOST_OPERANDS:
+def _contracted(operands: list[Operand], sizes: Any, outputs: list[Any]) -> np.ndarray | None:
+    """Variable elimination in rounds, each of which allows products twice as large as the last did."""
+    size, left = sizes.__getitem__, set(range(len(operands)))
+    scope = {label: None for _, labels in operands for label in labels}
+    if len(operands) <= _MOST_OPERANDS and (cells := _cells(scope, size)) <= _AT_ONCE:
+        return _summed(operands, scope, cells, size, outputs)
+    holders: dict[Any, set[int]] = {label: {-1} if label in outputs else set() for label in reversed(scope)}
+    for number, (_, labels) in enumerate(operands):
+        for label in labels:
+            holders[label].add(number)
+    waiting, limit, budget = [one for one in holders if one not in outputs], _AT_ONCE, _A_PLAN * len(operands)
+    while waiting and limit <= MOST_FOLDED:
+        for numbers in filter(None, map(holders.__getitem__, waiting)):
+            bucket = [operands[number] for number in numbers]
+            scope = {label: None for _, labels in bucket for label in labels}
+            if (cells := _cells(scope, size)) > limit:
+                continue
+            if (budget := budget - cells) < 0:
+                return None
+            numbers, kept, result = numbers.copy(), [], len(operands)
+            for label in scope:
+                (own := holders[label]).difference_update(numbers)
+                if own:
+                    own.add(result)
+                    kept.append(label)
+            left -= numbers
+            left.add(result)
+            operands.append((_summed(bucket, scope, cells, size, kept), kept))
+        waiting, limit = [label for label in waiting if holders[label]], 2 * limit
+    scope = {label: None for label, own in holders.items() if own}
+    if (cells := _cells(scope, size)) > MOST_FOLDED:
         return None
-    result = [letters[one] for one in kept]
+    return _summed([operands[number] for number in left], scope, cells, size, outputs)
+
+
+def _cells(scope: Collection[Any], size: Callable[[Any], int]) -> float:
+    return math.prod(map(size, scope)) if len(scope) <= _MOST_OPERANDS else math.inf
+
+
+def _summed(
+    operands: Sequence[Operand],
+    scope: Iterable[Any],
+    cells: float,
+    size: Callable[[Any], int],
+    kept: Sequence[Any],
+) -> np.ndarray:
+    """The product of the operands over `scope`, summed over all labels but those `kept`."""
     if len(operands) <= (_MOST_OPERANDS if cells <= _AT_ONCE else 1):
-        return np.einsum(*arguments, result)
-    lengths = {letter: sizes[one] for one, letter in letters.items()}
-    (array, labels), *rest = sorted(
-        zip(arguments[::2], arguments[1::2], strict=True), key=lambda one: one[0].size
-    )
+        letter = dict(zip(scope, ascii_letters, strict=False)).__getitem__
+        terms = ",".join(["".join(map(letter, labels)) for _, labels in operands])
+        return np.einsum(f"{terms}->{''.join(map(letter, kept))}", *[array for array, _ in operands])
+    number = dict(zip(scope, itertools.count())).__getitem__
+    sizes, wanted = dict(enumerate(map(size, scope))), list(map(number, kept))
+    (array, first), *rest = sorted(operands, key=lambda one: one[0].size)
+    labels = tuple(map(number, first))
     for place, (other, own) in enumerate(rest, start=1):
-        kernel, labels = product(labels, own, result if place == len(rest) else lengths, lengths, NUMPY)
+        lasting = wanted if place == len(rest) else sizes
+        kernel, labels = product(labels, list(map(number, own)), lasting, sizes, NUMPY)
         array = kernel(array, other)
-    return array.transpose([labels.index(letter) for letter in result])
+    return array.transpose([labels.index(label) for label in wanted])

@@ -35,7 +35,9 @@ class LinearGaussian:
 
     def offer(self, job: Job) -> Offer | None:
         model = job.model
-        if not (job.single and model.cache.remember(is_normal, partial(_has_normals, model))):
+        if not job.single or any(model.mechanisms[name].states for _, name in job.question.targets):
+            return None
+        if not model.cache.remember(is_normal, partial(_has_normals, model)):
             return None
         question, numbers = _with_numbers_seen(job)
         key = _Line, question, *job.values

@@ -10,8 +10,7 @@ from matplotlib.patches import Patch
 
 from causalzoo.gallery.figures import style
 from causalzoo.gallery.figures.cohorts import draw_cohort
-from causalzoo.gallery.figures.readings import Reading, read
-from causalzoo.gallery.figures.rungs import rung_colour
+from causalzoo.gallery.figures.readings import Reading, read, rung_colour
 from causalzoo.inference.distributions import Mixture
 from causalzoo.queries.estimated import Estimated
 
@@ -43,35 +42,27 @@ def draw_answer(
     label = f"difference in {what}" if signed else what
     if len(shown) < len(reading.labels):
         label += f": the largest {len(shown)} of {len(reading.labels):,}"
-    return chart(lines, title, label + sampled_text([answer]), signed, ax)
+    return draw_lines(lines, title, label + sampled_text([answer]), signed, ax)
 
 
 def _draw_density(answer: Estimated, title: str, given: Axes | None, mixture: Mixture) -> Axes:
     """Above the mean, with its interval. A cohort's is that of a case from a row at random."""
-    ax, colour = style.axes(given, (6.8, 3.4)), rung_colour(answer)
+    colour, name = rung_colour(answer), answer.variables[0].name
     points, heights = mixture.pooled().curve()
-    name = answer.variables[0].name
-    with style.styled():
+    with style.chart(given, (6.8, 3.4), title) as (ax, keys):
         ax.fill_between(points, heights, color=style.tint(colour, 0.3), linewidth=0)
         ax.plot(points, heights, color=colour, label="_density")
-        keys: dict[str, Patch | Line2D] = {}
         drop = 0.12 * heights.max()
         if answer.asked.evidence.index is None and not (reading := read(answer)).by_state:
-            keys["mean"] = Line2D([], [], marker="o", color=colour, linestyle="")
+            mean = reading.values[0, 0]
+            (keys["mean"],) = ax.plot(mean, -drop, "o", color=colour, markersize=9, label="_value")
             for own in (own for own in reading.ranges if own.kind == "interval"):
                 keys[own.label] = _range(ax, -drop, own.kind, own.lower[0, 0], own.upper[0, 0])
-            ax.plot(mean := reading.values[0, 0], -drop, "o", color=colour, markersize=9, label="_value")
-            ax.annotate(
-                reading.text(mean, False), (mean, -drop), (0, -16), "data", "offset points", ha="center"
-            )
+            ax.annotate(reading.text(mean), (mean, -drop), (0, -16), "data", "offset points", ha="center")
         ax.set(ylim=(-3 * drop * bool(keys), 9 * drop), yticks=[], ylabel="density")
         ax.spines[["left", "top", "right"]].set_visible(False)
         label = name if answer.asked.question.signs is None else f"one case's difference in {name}"
-        ax.set_xlabel(style.wrapped(ax, label + sampled_text([answer])), **style.LITERAL)
-        style.title(ax, title)
-        style.legend_below(ax, keys)
-    if given is None:
-        style.make_room(ax)
+        style.xlabel(ax, label + sampled_text([answer]))
     return ax
 
 
@@ -80,32 +71,25 @@ def sampled_text(answers: Sequence[Estimated]) -> str:
     return f"\nsampled, standard error up to {max(errors):.2g}" if errors else ""
 
 
-def chart(lines: list[Line], title: str, label: str, signed: bool, given: Axes | None) -> Axes:
-    ax = style.axes(given, (6.8, 1.55 + (0.36 if len(lines) < 7 else 0.26) * len(lines)))
-    keys: dict[str, Patch | Line2D] = {}
-    with style.styled():
+def draw_lines(lines: list[Line], title: str, label: str, signed: bool, given: Axes | None) -> Axes:
+    height = 1.55 + (0.36 if len(lines) < 7 else 0.26) * len(lines)
+    with style.chart(given, (6.8, height), title) as (ax, keys):
         for y, line in enumerate(lines):
             if line.reading:
                 keys |= _mark(ax, y, line, line.reading, signed)
             elif line.colour:
-                _beside(ax, 0, y, "never seen", style.MUTED, ax.get_yaxis_transform())
-        ax.set_yticks(range(len(lines)), [style.shortened(line.label) for line in lines], **style.LITERAL)
+                style.beside(ax, 0, y, "never seen", ax.get_yaxis_transform(), color=style.MUTED)
+        style.rows(ax, [style.shortened(line.label) for line in lines])
         for line, text in zip(lines, ax.get_yticklabels(), strict=True):
-            text.set(color=style.INK, weight="normal" if line.colour else "bold")
-        ax.tick_params(axis="y", length=0)
+            text.set(weight="normal" if line.colour else "bold")
         ax.spines[["left", "top", "right"]].set_visible(False)
-        ax.set_ylim(len(lines) - 0.4, -0.6)
         _limit(ax, any(line.reading and line.reading.by_state for line in lines), signed)
-        ax.set_xlabel(style.wrapped(ax, label), **style.LITERAL)
-        style.title(ax, title)
-        style.legend_below(ax, keys)
-    if given is None:
-        style.make_room(ax)
+        style.xlabel(ax, label)
     return ax
 
 
-def _mark(ax: Axes, y: int, line: Line, reading: Reading, signed: bool) -> dict[str, Patch | Line2D]:
-    value, keys = reading.values[0, line.column], dict[str, Patch | Line2D]()
+def _mark(ax: Axes, y: int, line: Line, reading: Reading, signed: bool) -> style.Keys:
+    value, keys = reading.values[0, line.column], style.Keys()
     reach = [value]
     text = reading.text(value, signed)
     for own in reading.ranges:
@@ -123,7 +107,7 @@ def _mark(ax: Axes, y: int, line: Line, reading: Reading, signed: bool) -> dict[
             ax.barh(y, 2 * sd, 0.5, value - sd, color=style.tint(line.colour, 0.3))
             keys["± 1 standard deviation"] = Patch(color=style.tint(style.MUTED, 0.3))
         ax.plot(value, y, "o", color=line.colour, markersize=9, label="_value")
-    _beside(ax, max(*reach, 0) if signed else max(reach), y, text, style.INK)
+    style.beside(ax, max(*reach, 0) if signed else max(reach), y, text)
     return keys
 
 
@@ -135,10 +119,6 @@ def _range(ax: Axes, y: float, kind: str, lower: float, upper: float) -> Patch |
     frame = ax.barh(y, upper - lower, 0.86, lower, zorder=3)[0]
     frame.set(facecolor="none", edgecolor=style.INK, linestyle=(0, (2, 1.5)), linewidth=0.9)
     return frame
-
-
-def _beside(ax: Axes, x: float, y: float, text: str, colour: str, place: object = "data") -> None:
-    ax.annotate(text, (x, y), (8, 0), place, "offset points", va="center", color=colour)  # type: ignore[arg-type]
 
 
 def _limit(ax: Axes, by_state: bool, signed: bool) -> None:

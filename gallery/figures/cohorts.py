@@ -5,8 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from causalzoo.gallery.figures import style
-from causalzoo.gallery.figures.readings import Reading, read
-from causalzoo.gallery.figures.rungs import focus, rung_colour
+from causalzoo.gallery.figures.readings import Reading, focus, read, rung_colour
 from causalzoo.queries.estimated import Estimated
 from causalzoo.queries.text.display import label_text
 from causalzoo.queries.text.effects import SCALE_WORDS
@@ -22,7 +21,6 @@ def draw_cohort(answer: Estimated, title: str, given: Axes | None = None) -> Axe
     answered = answer.estimate.status == 0
     series = _series(answer, reading, answered)
     few = rows <= MOST_LINES
-    ax = style.axes(given, (6.8, 1.8 + 0.26 * rows if few else 3.6))
     names = listed(variable.name for variable in answer.variables)
     label = f"mean of {names}"
     if reading.by_state:
@@ -33,17 +31,14 @@ def draw_cohort(answer: Estimated, title: str, given: Axes | None = None) -> Axe
         label += f": the largest {len(series)} of {len(reading.labels):,}"
     if not answered.all():
         label += f"\n{(~answered).sum():,} of {rows:,} rows have no answer"
-    with style.styled():
+    with style.chart(given, (6.8, 1.8 + 0.26 * rows if few else 3.6), title) as (ax, keys):
         if few:
             handles = _dots(ax, reading, series, list(map(label_text, answer.asked.evidence.index)))
         else:
             handles = _histograms(ax, reading.values[answered], series)
-        ax.set_xlabel(style.wrapped(ax, label), **style.LITERAL)
-        style.title(ax, title)
+        style.xlabel(ax, label)
         if len(series) > 1:
-            style.legend_below(ax, dict(zip((reading.labels[c] for c in series), handles, strict=True)))
-    if given is None:
-        style.make_room(ax)
+            keys.update(zip((reading.labels[column] for column in series), handles, strict=True))
     return ax
 
 
@@ -56,12 +51,10 @@ def _series(answer: Estimated, reading: Reading, answered: np.ndarray) -> dict[i
 
 
 def _dots(ax: Axes, reading: Reading, series: dict[int, str], index: list[str]) -> list[Artist]:
-    lines = range(len(index))
-    ax.set_yticks(lines, list(map(style.shortened, index)), **style.LITERAL)
-    ax.set_ylim(max(len(index), 1) - 0.4, -0.6)
+    style.rows(ax, list(map(style.shortened, index)))
     ax.grid(axis="y", color=style.tint(style.MUTED))
     return [
-        ax.plot(reading.values[:, column], lines, marker, color=colour, label="_value")[0]
+        ax.plot(reading.values[:, column], range(len(index)), marker, color=colour, label="_value")[0]
         for (column, colour), marker in zip(series.items(), _MARKERS, strict=False)
     ]
 

@@ -1,14 +1,11 @@
-"""The figure of the three rungs side by side, and how they are named and coloured on pages too."""
-
-from typing import NamedTuple
+"""The figure of the three rungs side by side."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from causalzoo.gallery.figures import style
-from causalzoo.gallery.figures.answers import Line, chart, sampled_text
-from causalzoo.gallery.figures.readings import Reading, read
-from causalzoo.gallery.figures.rungs import focus
+from causalzoo.gallery.figures.answers import Line, draw_lines, sampled_text
+from causalzoo.gallery.figures.readings import Reading, focus, read
 from causalzoo.queries.comparisons.ladder import Ladder
 from causalzoo.queries.text.comparisons.numbers import Figures, figures_of
 from causalzoo.queries.text.comparisons.summary import RUNG_NAMES
@@ -18,19 +15,7 @@ from causalzoo.scm.errors import QueryError
 
 MOST_GROUPS = 5
 _UNSEEN = 5e-4  # a chance whose bar has no width
-
-
-class Rung(NamedTuple):
-    """`key` is a comparison's attribute, and a class in the pages' style sheet."""
-
-    key: str
-    name: str
-    colour: str
-
-
-_KEYS = ("baseline", "seeing", "doing", "imagining")
-
-RUNGS = tuple(map(Rung, _KEYS, RUNG_NAMES, (style.BASELINE, style.SEEING, style.DOING, style.IMAGINING)))
+_COLOURS = (style.BASELINE, style.SEEING, style.DOING, style.IMAGINING)
 
 
 def telling_columns(figures: Figures, most: int) -> list[int]:
@@ -39,9 +24,9 @@ def telling_columns(figures: Figures, most: int) -> list[int]:
     return sorted(np.lexsort((-highest, (lowest - highest).round(9)))[:most].tolist())
 
 
-def read_rungs(comparison: Ladder) -> list[Reading | None]:
+def _readings(comparison: Ladder, figures: Figures) -> list[Reading | None]:
     """The baseline and the three rungs in the same columns, each of one row, or None without an answer."""
-    figures, single = figures_of(comparison), comparison.imagining.asked.evidence.index is None
+    single = comparison.imagining.asked.evidence.index is None
     readings: list[Reading | None] = []
     for answer, values in zip(comparison.answers, figures.values, strict=True):
         if answer is None or np.isnan(values).all():
@@ -55,7 +40,7 @@ def read_rungs(comparison: Ladder) -> list[Reading | None]:
 
 def draw_comparison(comparison: Ladder, ax: Axes | None = None) -> Axes:
     """The baseline and the three rungs, for each state of the target or for its mean."""
-    readings, figures = read_rungs(comparison), figures_of(comparison)
+    readings = _readings(comparison, figures := figures_of(comparison))
     first, columns = readings[0], telling_columns(figures, MOST_GROUPS)
     if first is None:
         raise QueryError("No row has an answer on every rung, so there is nothing to draw. Check the rows.")
@@ -68,7 +53,7 @@ def draw_comparison(comparison: Ladder, ax: Axes | None = None) -> Axes:
         state = first.labels[column]
         heading = f"{names} = {state}" if first.by_state and len(state) < 3 else state
         lines += [Line(heading)] * (len(columns) > 1)
-        lines += [Line(own.name, own.colour, one, column) for own, one in zip(RUNGS, readings, strict=True)]
+        lines += [Line(*own, column) for own in zip(RUNG_NAMES, _COLOURS, readings, strict=True)]
     if not first.by_state:
         label = f"mean of {names}"
     elif len(columns) == 1:
@@ -80,7 +65,7 @@ def draw_comparison(comparison: Ladder, ax: Axes | None = None) -> Axes:
     if comparison.imagining.asked.evidence.index is not None:
         label += ", averaged over the rows that every rung answers"
     label += sampled_text([answer for answer in comparison.answers if answer])
-    return chart(lines, _title(Wording(comparison, figures)), label, False, ax)
+    return draw_lines(lines, _title(Wording(comparison, figures)), label, False, ax)
 
 
 def _title(wording: Wording) -> str:

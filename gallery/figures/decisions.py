@@ -2,7 +2,6 @@
 
 import itertools
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from causalzoo.queries.text.policies import Shown, policy_notes, shown_rules
 
 MOST_LINES, MOST_BARS, MOST_DOTS = 20, 20, 200
 _LETTER, _LINE = 0.085, 0.24  # inches
-_BELOW: dict[str, Any] = {"loc": "upper right", "bbox_to_anchor": (1, 0), "borderaxespad": 4.0, "ncols": 3}
+_TICK: dict[str, Any] = {"color": style.VERMILION, "markersize": 16, "markeredgewidth": 2.5}
 
 
 def draw_policy(policy: Any, ax: Axes | None = None) -> Axes:
@@ -56,52 +55,34 @@ def _draw_rule(ax: Axes, shown: Shown, top: float, edges: list[int], colours: di
             ax.text(edges[column] + 1, top + line, text, size=9, va="center", **look, **style.LITERAL)
 
 
-def draw_information(worth: Any, ax: Axes | None = None) -> Axes:
+def draw_information(worth: Any, given: Axes | None = None) -> Axes:
     """Each variable's value as a bar, best first, with a mark at its cost."""
     names, results = zip(*itertools.islice(worth.alone.items(), MOST_BARS), strict=True)
-    ax, places = style.axes(ax, (6.4, 1.5 + 0.4 * len(names))), np.arange(len(names))
-    values, costs = [one.value for one in results], [one.cost for one in results]
-    with style.styled():
+    values, costs, places = [one.value for one in results], [one.cost for one in results], range(len(names))
+    title = "What each observation is worth by itself"
+    with style.chart(given, (6.4, 1.5 + 0.4 * len(names)), title) as (ax, keys):
         errors = [2 * one.stderr for one in results] if worth.method == "sample" else None
         bars = ax.barh(places, values, 0.55, xerr=errors, color=style.BLUE)
         if any(costs):
-            (marks,) = ax.plot(costs, places, "|", color=style.VERMILION, markersize=22, markeredgewidth=2.5)
-            style.legend(ax, [bars[0], marks], ["value", "cost"], markerscale=0.5, **_BELOW)
+            keys |= {"value": bars[0], "cost": ax.plot(costs, places, "|", **_TICK)[0]}
         for place, one in enumerate(results):
             text = number_text(one.value) + (f", net {number_text(one.net)}" if any(costs) else "")
-            ax.annotate(
-                text, (max(one.value, one.cost), place), (6, 0), textcoords="offset points", va="center"
-            )
-        ax.set_xlim(min(0, *costs), 1.45 * max(*values, *costs) or 1)
-        _label(ax, names, "What each observation is worth by itself", "gain in mean utility")
+            style.beside(ax, max(one.value, one.cost), place, text)
+        ax.set(xlim=(min(0, *costs), 1.45 * max(*values, *costs) or 1), xlabel="gain in mean utility")
+        style.rows(ax, names)
     return ax
 
 
-def draw_robust_choice(choice: Any, ax: Axes | None = None) -> Axes:
+def draw_robust_choice(choice: Any, given: Axes | None = None) -> Axes:
     """Each policy's value in each scenario, with its expected value and its worst case."""
-    ax, places = style.axes(ax, (6.4, 1.6 + 0.45 * len(choice.policies))), np.arange(len(choice.policies))
-    means, columns = choice.means[choice.weights > 0], choice.columns
+    means, columns, places = choice.means[choice.weights > 0], choice.columns, np.arange(len(choice.policies))
     means = means[:: -(-len(means) // MOST_DOTS)]
-    spread = np.linspace(-0.22, 0.22, len(means) + 2)[1:-1, None]
-    with style.styled():
-        handles = [
-            *ax.plot(means.ravel(), (places + spread).ravel(), "o", color=style.SKY, markersize=4, alpha=0.7),
-            *ax.plot(columns["expected"], places, "D", color=style.INK, markerfacecolor="none", markersize=8),
-            *ax.plot(
-                columns["worst case"], places, "|", color=style.VERMILION, markersize=22, markeredgewidth=2
-            ),
-        ]
-        style.legend(ax, handles, ["one scenario", "expected", "worst case"], markerscale=0.7, **_BELOW)
-        names = [
-            f"{name}\nbest in {p:.0%}"
-            for name, p in zip(choice.policies, columns["chance best"], strict=True)
-        ]
-        _label(ax, names, textwrap.fill(choice.title, 62), "mean outcome")
+    heights = (places + np.linspace(-0.22, 0.22, len(means) + 2)[1:-1, None]).ravel()
+    with style.chart(given, (6.4, 1.6 + 0.45 * len(places)), choice.title) as (ax, keys):
+        (keys["one scenario"],) = ax.plot(means.ravel(), heights, "o", color=style.SKY, ms=4, alpha=0.7)
+        (keys["expected"],) = ax.plot(columns["expected"], places, "D", color=style.INK, mfc="none", ms=8)
+        (keys["worst case"],) = ax.plot(columns["worst case"], places, "|", **_TICK)
+        chances = zip(choice.policies, columns["chance best"], strict=True)
+        style.rows(ax, [f"{name}\nbest in {chance:.0%}" for name, chance in chances])
+        ax.set_xlabel("mean outcome")
     return ax
-
-
-def _label(ax: Axes, names: Sequence[str], title: str, quantity: str) -> None:
-    ax.set_yticks(range(len(names)), names, **style.LITERAL)
-    ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.set_title(title, **style.LITERAL)
-    ax.set_xlabel(quantity)

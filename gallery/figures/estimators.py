@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from causalzoo.gallery.figures import style
-from causalzoo.gallery.figures.studies import by_line, finished
+from causalzoo.gallery.figures.studies import draw_forest
 from causalzoo.queries.text.display import label_text
 from causalzoo.queries.text.effects import SCALE_WORDS
 from causalzoo.queries.text.estimators import BALANCED
@@ -19,40 +19,23 @@ _MOST_COVARIATES = 30
 
 def draw_estimators(estimators: Any, given: Axes | None, truth: float | None) -> Axes:
     """The three that condition in the colour of seeing, and those that intervene in that of doing."""
-    lines, keys, scale = list(estimators.lines.values()), {}, estimators.effect.scale
-    marked, none = [] if truth is None else [as_number("truth", truth)], float(scale != "difference")
-    ax = style.axes(given, (6.8, 3.3))
-    ends = np.array([*(number for line in lines for number in line[:3]), *marked])
-    low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
-    margin = 0.08 * (high - low) or 1.0
-    with style.styled():
-        for place, line in enumerate(lines):
-            if np.isnan(line.estimate):
-                ax.text(low, place, "no estimate", color=style.MUTED, va="center", fontsize=9)
-                continue
-            colour = style.SEEING if place < 3 else style.DOING
-            ax.plot(np.clip(line[1:3], low - margin, high + margin), [place] * 2, color=colour)
-            ax.plot(line.estimate, place, "o", color=colour)
-        if low < none < high:
-            ax.axvline(none, color=style.BASELINE, linewidth=0.8, zorder=0)
-        for value in marked:
-            keys["the truth"] = ax.axvline(value, color=style.INK, linestyle="--", linewidth=1, zorder=1)
-        ax.set(xlim=(low - margin, high + margin))
-        ax.set_xlabel(
-            f"{SCALE_WORDS[scale] if none else 'estimate'} and {100 * estimators.level:g}% interval"
-        )
-    by_line(ax, list(estimators.lines))
-    return finished(ax, given, estimators.title, keys)
+    lines, scale = estimators.lines, estimators.effect.scale
+    points = np.array([line[:3] for line in lines.values()]).T
+    colours = [style.SEEING] * 3 + [style.DOING] * (len(lines) - 3)
+    label = "estimate" if scale == "difference" else SCALE_WORDS[scale]
+    truth = None if truth is None else as_number("truth", truth)
+    return draw_forest(
+        list(lines), points, estimators.title, label, scale, estimators.level, given, colours, truth
+    )
 
 
 def draw_overlap(weighting: Any, given: Axes | None) -> Axes:
     """Each group's histogram has its own total, so a small one shows beside a large one. Times are pooled."""
     records, scores = weighting.records, weighting.propensities()
-    ax, keys, edges = style.axes(given, (6.8, 3.6)), {}, np.linspace(0, 1, _BINS + 1)
-    name, *others = scores
+    (name, *others), edges = scores, np.linspace(0, 1, _BINS + 1)
     state = label_text(records.model.mechanisms[name].states[weighting.treated(name)])
     text = f"{records.slices[name][0] if others and name in records.slices else name} = {state}"
-    with style.styled():
+    with style.chart(given, (6.8, 3.6), "Overlap") as (ax, keys):
         for sign, label, colour in ((1, text, style.VERMILION), (-1, "the others", style.BLUE)):
             counts = np.zeros(_BINS)
             for own, values in scores.items():
@@ -68,29 +51,20 @@ def draw_overlap(weighting: Any, given: Axes | None) -> Axes:
         ax.yaxis.set_major_formatter(FuncFormatter(lambda root, _: f"{root**2:.0%}"))
         ax.axhline(0, color="white", linewidth=0.8)
         ax.set(xlim=(0, 1), ylabel="share of each group")
-        ax.set_xlabel(
-            f"propensity score: the fitted chance of {text}" + ", at each time" * bool(others),
-            **style.LITERAL,
-        )
-    return finished(ax, given, "Overlap", keys)
+        style.xlabel(ax, f"propensity score: the fitted chance of {text}" + ", at each time" * bool(others))
+    return ax
 
 
 def draw_balance(table: Any, given: Axes | None) -> Axes:
-    worst = table.iloc[
-        np.argsort(-table[["before", "after"]].abs().max(axis=1), kind="stable")[:_MOST_COVARIATES]
-    ]
-    ax, places = style.axes(given, (6.8, 1.6 + 0.24 * len(worst))), np.arange(len(worst))
-    with style.styled():
-        keys: dict[str, Any] = {
-            "before weighting": ax.plot(worst["before"], places, "o", color=style.SEEING, fillstyle="none")[
-                0
-            ],
-            "after": ax.plot(worst["after"], places, "o", color=style.DOING)[0],
-            f"within {BALANCED}": ax.axvspan(-BALANCED, BALANCED, color=style.FAINT, zorder=0),
-        }
+    sizes = table[["before", "after"]].abs().max(axis=1)
+    worst = table.iloc[np.argsort(-sizes, kind="stable")[:_MOST_COVARIATES]]
+    places, title = range(len(worst)), f"Balance: the worst {len(worst)} of {len(table)}"
+    size = 6.8, 1.6 + 0.24 * len(worst)
+    with style.chart(given, size, title if len(worst) < len(table) else "Balance") as (ax, keys):
+        (keys["before weighting"],) = ax.plot(worst["before"], places, "o", color=style.SEEING, mfc="none")
+        (keys["after"],) = ax.plot(worst["after"], places, "o", color=style.DOING)
+        keys[f"within {BALANCED}"] = ax.axvspan(-BALANCED, BALANCED, color=style.FAINT, zorder=0)
         ax.axvline(0, color=style.BASELINE, linewidth=0.8, zorder=1)
         ax.set_xlabel("difference between the groups, in standard deviations")
-    by_line(ax, list(map(style.shortened, worst.index)), 9)
-    return finished(
-        ax, given, "Balance" + f": the worst {len(worst)} of {len(table)}" * (len(worst) < len(table)), keys
-    )
+        style.rows(ax, list(map(style.shortened, worst.index)), 9)
+    return ax

@@ -1,13 +1,15 @@
-"""An answer as plain numbers to draw: its values, with the interval and the bounds where it has them."""
+"""An answer as plain numbers to draw, with its interval and bounds where it has them, and its colour."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from causalzoo.gallery.figures import style
 from causalzoo.queries.estimated import Estimated
 from causalzoo.queries.ranges import Range, ranges_of
 from causalzoo.queries.text.display import label_text, number_text
+from causalzoo.scm.states import fold
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,16 @@ def read(answer: Estimated, ranges: bool = True) -> Reading:
         return Reading(labels, chances, True, None, ranges_of(answer) if ranges and by_state else ())
     names = [variable.name for variable in answer.variables]
     return Reading(names, means, False, spreads, ranges_of(answer) if ranges else ())
+
+
+def rung_colour(answer: Estimated) -> str:
+    question = answer.asked.question
+    worlds = {world for world, _ in (*question.targets, *answer.asked.evidence.places)}
+    if len(worlds) > 1 and (question.signs is None or question.evidence):
+        return style.IMAGINING
+    return style.DOING if any(world.settings for world in worlds) else style.SEEING
+
+
+def focus(labels: Sequence[str]) -> int:
+    """The one of two states that stands for both: the one that affirms, or else the last."""
+    return next((i for i, label in enumerate(labels) if fold(label) in ("yes", "true")), len(labels) - 1)

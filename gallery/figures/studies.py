@@ -1,4 +1,4 @@
-"""The figures of a study: curves with bands, effects by subgroup, sensitivity, overlap and balance."""
+"""The figures of a study: curves with bands, forest plots and sensitivity."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,13 +26,12 @@ def draw_curve(curve: Any, given: Axes | None, arms: Mapping[str, Any]) -> Axes:
     )
     label = label.replace("Mean of", "mean of")
     if curve.axis.dtype.kind not in "iuf":
-        return draw_whiskers(
-            list(map(label_text, curve.axis)), curve.points, curve.title, label, scale, curve.level, given
-        )
-    ax, keys = style.axes(given, (6.8, 4.0)), dict[str, Any]()
+        labels = list(map(label_text, curve.axis))
+        return draw_forest(labels, curve.points, curve.title, label, scale, curve.level, given)
     x, order = np.asarray(curve.beside.get("time", curve.axis)), np.argsort(curve.axis)
     marker = "o" if len(x) <= _MOST_MARKED else None
-    with style.styled():
+    title = f"{curve.outcome} under each policy" if arms else curve.title
+    with style.chart(given, (6.8, 4.0), title) as (ax, keys):
         for (name, own), colour in zip((arms or {"the model": curve}).items(), _ARMS, strict=False):
             estimate, lower, upper = (column[order] for column in own.points[:3])
             (keys[name],) = ax.plot(x[order], estimate, color=colour, marker=marker, markersize=4)
@@ -50,17 +49,18 @@ def draw_curve(curve: Any, given: Axes | None, arms: Mapping[str, Any]) -> Axes:
         ax.set_xlabel("time" if "time" in curve.beside else str(curve.axis.name), **style.LITERAL)
         band = f"\nwith its {100 * curve.level:g}% interval" * bool(np.isfinite(curve.points.upper).any())
         ax.set_ylabel(style.shortened(label, 44) + band, **style.LITERAL)
-    title = f"{curve.outcome} under each policy" if arms else curve.title
-    return finished(ax, given, title, keys if len(keys) > 1 else {})
+        if len(keys) == 1:
+            keys.clear()
+    return ax
 
 
 def draw_ratio(ratio: Any, given: Axes | None) -> Axes:
     ends = ratio.interval() if is_fitted(ratio.asked.model) else (math.nan, math.nan)
     points = np.array([[ratio.value, *ends]]).T
-    return draw_whiskers([""], points, ratio.title, SCALE_WORDS[ratio.scale], ratio.scale, 0.95, given)
+    return draw_forest([""], points, ratio.title, SCALE_WORDS[ratio.scale], ratio.scale, 0.95, given)
 
 
-def draw_whiskers(
+def draw_forest(
     labels: Sequence[str],
     points: Any,
     title: str,
@@ -68,32 +68,26 @@ def draw_whiskers(
     scale: str | None,
     level: float,
     given: Axes | None,
+    colours: Any = style.DOING,
+    truth: float | None = None,
 ) -> Axes:
-    ax = style.axes(given, (6.8, 1.4 + 0.36 * len(labels)))
+    """A line for each label. `points` holds the estimates, and then the ends of their intervals."""
     (estimate, lower, upper), places = points[:3], np.arange(len(labels))
-    with style.styled():
-        ax.plot(estimate, places, "o", color=style.DOING)
-        finite = np.isfinite(upper - lower)
-        ax.hlines(places[finite], lower[finite], upper[finite], style.DOING)
+    with style.chart(given, (6.8, 1.4 + 0.36 * len(labels)), title) as (ax, keys):
+        ax.scatter(estimate, places, color=colours)
+        ax.update_datalim([(end, 0) for end in (*lower, *upper)])  # which skips those that are not finite
         for place, value, low, high in zip(places, estimate, lower, upper, strict=True):
-            text = f"{value:.3g}" + f" [{low:.3g}, {high:.3g}]" * (not math.isnan(high))
-            text = text if abs(value) < 1000 else text.replace(f"{value:.3g}", number_text(value))
-            ax.annotate(
-                text.replace("-", "−"),
-                (1, place),
-                (6, 0),
-                ax.get_yaxis_transform(),
-                "offset points",
-                va="center",
-                fontsize=9,
-            )
+            number, *ends = (f"{x:.3g}" if abs(x) < 1000 else number_text(x) for x in (value, low, high))
+            text = number + f" [{', '.join(ends)}]" * (not math.isnan(high))
+            text = "no estimate" if math.isnan(value) else text.replace("-", "−")
+            style.beside(ax, 1, place, text, ax.get_yaxis_transform(), fontsize=9)
+        if truth is not None:
+            keys["the truth"] = ax.axvline(truth, color=style.INK, linestyle="--", linewidth=1, zorder=1)
         _no_effect(ax, "x", scale)
-        ax.set_xlabel(
-            style.wrapped(ax, label + f", with its {100 * level:g}% interval" * bool(finite.any())),
-            **style.LITERAL,
-        )
-    by_line(ax, list(map(style.shortened, labels)))
-    return finished(ax, given, title, {})
+        ax.hlines(places, *np.clip([lower, upper], *ax.set_xlim(ax.get_xlim())), colours)
+        style.rows(ax, list(map(style.shortened, labels)))
+        style.xlabel(ax, label + f", with its {100 * level:g}% interval" * bool(np.isfinite(upper).any()))
+    return ax
 
 
 def _no_effect(ax: Axes, axis: str, scale: str | None) -> None:
@@ -114,13 +108,12 @@ def _no_effect(ax: Axes, axis: str, scale: str | None) -> None:
 
 def draw_sensitivity(found: Any, given: Axes | None) -> Axes:
     """What each strength of confounder leaves or, without a robustness value, the E-value's curve."""
-    ax, keys = style.axes(given, (6.4, 5.2)), dict[str, Any]()
-    with style.styled():
+    with style.chart(given, (6.4, 5.2), f"Sensitivity. {found.title}") as (ax, keys):
         (_risk_ratios if found.obstacle else _shares)(ax, found, keys)
-    return finished(ax, given, f"Sensitivity. {found.title}", keys)
+    return ax
 
 
-def _shares(ax: Axes, found: Any, keys: dict[str, Any]) -> None:
+def _shares(ax: Axes, found: Any, keys: style.Keys) -> None:
     strongest = found.benchmarks.head(_MOST_BENCHMARKS)
     widths = np.minimum(np.maximum(2 * found.robustness, 1.3 * strongest.iloc[:, :2].max().fillna(0)), 0.99)
     x, y = np.meshgrid(*(np.linspace(0, 1, 150) ** 2 * max(width, 0.01) for width in widths))
@@ -140,19 +133,17 @@ def _shares(ax: Axes, found: Any, keys: dict[str, Any]) -> None:
         if value:
             ax.contour(x, y, left, [found.difference - value], colors=style.VERMILION, linestyles=dashes)
             (keys[label],) = ax.plot([], [], dashes, color=style.VERMILION)
-    for (name, own), marker, colour in zip(
-        strongest.iterrows(), "Dos^", (style.BLUE, style.GREEN, style.ORANGE, style.PURPLE), strict=False
-    ):
-        (keys[f"as strong as {name}"],) = ax.plot(
-            *own.iloc[:2], marker, color=colour, clip_on=False, zorder=3
-        )
+    colours = style.BLUE, style.GREEN, style.ORANGE, style.PURPLE
+    for (name, own), marker, colour in zip(strongest.iterrows(), "Dos^", colours, strict=False):
+        point = ax.plot(*own.iloc[:2], marker, color=colour, clip_on=False, zorder=3)
+        keys[f"as strong as {name}"] = point[0]
     ax.set_xlabel("share of the treatment's variance that the confounder explains")
     ax.set_ylabel("share of the outcome's")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _risk_ratios(ax: Axes, found: Any, keys: dict[str, Any]) -> None:
+def _risk_ratios(ax: Axes, found: Any, keys: style.Keys) -> None:
     most = 2.5 * min(found.e_value, 1e6)
     pairs = {
         "estimate": (found.risk_ratio, found.e_value, "-"),
@@ -168,19 +159,3 @@ def _risk_ratios(ax: Axes, found: Any, keys: dict[str, Any]) -> None:
             ax.plot(e_value, e_value, "o", color=style.VERMILION)
     ax.set(xlim=(1, most), ylim=(1, most))
     ax.set(xlabel="the confounder's risk ratio with the treatment", ylabel="with the outcome")
-
-
-def by_line(ax: Axes, labels: Sequence[str], size: float = 10) -> None:
-    with style.styled():
-        ax.set_yticks(range(len(labels)), labels, color=style.INK, fontsize=size, **style.LITERAL)
-        ax.tick_params(axis="y", length=0)
-        ax.set_ylim(len(labels) - 0.4, -0.6)
-
-
-def finished(ax: Axes, given: Axes | None, title: str, keys: Mapping[str, Any]) -> Axes:
-    with style.styled():
-        style.title(ax, title)
-        style.legend_below(ax, keys)
-    if given is None:
-        style.make_room(ax)
-    return ax

@@ -2,7 +2,7 @@
 
 import functools
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -13,19 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
-from matplotlib.legend import Legend
 from matplotlib.transforms import ScaledTranslation
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-    "#f0e442",
-)
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442")
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = PALETTE[:6]
 INK, MUTED, FAINT = "#222222", "#666666", "#f3f3f3"
 BASELINE, SEEING, DOING, IMAGINING = "#999999", BLUE, VERMILION, GREEN
 FONT = "DejaVu Sans"
@@ -33,6 +25,8 @@ FONT = "DejaVu Sans"
 # Pass these to whatever shows users' text: `ax.set_title(name, **LITERAL)`. Turning mathtext off in the
 # settings would break the labels of logarithmic axes, which matplotlib writes in it.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+Keys = dict[str, Artist]
 
 _DETACHED = ContextVar("detached", default=False)
 _SETTINGS: dict[Any, Any] = {
@@ -85,32 +79,53 @@ def axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 3.6)) -> Axes
         return pyplot.figure(figsize=size).add_subplot()
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], **options: Any) -> Legend:
-    """A legend whose labels appear as written, also those with `$` or a leading underscore."""
+@contextmanager
+def chart(given: Axes | None, size: tuple[float, float], title: str) -> Iterator[tuple[Axes, Keys]]:
+    """Styled axes to draw on, and the legend's entries to fill in.
+
+    The title and the legend come last, broken to the room that the labels leave. A figure of our own grows by
+    their further lines.
+    """
+    ax, keys = axes(given, size), Keys()
     with styled():
-        made = ax.legend(handles, [" "] * len(labels), **options)
-    for text, label in zip(made.get_texts(), labels, strict=True):
-        text.set(text=str(label), **LITERAL)
-    made.get_title().set(**LITERAL)
-    return made
+        yield ax, keys
+        ax.set_title(wrapped(ax, title), **LITERAL)
+        if keys:
+            _legend(ax, keys)
+    if given is None:
+        lines = sum(text.count("\n") for text in (ax.get_title("left"), ax.get_xlabel()))
+        figure: Any = ax.figure
+        figure.set_figheight(size[1] + 0.19 * (lines + bool(keys) + len(keys) // 3))
 
 
-def legend_below(ax: Axes, keys: Mapping[str, Artist]) -> None:
-    """A legend under the x axis's label, where it hides no data."""
-    if not keys:
-        return
+def rows(ax: Axes, labels: Sequence[str], size: float = 10) -> None:
+    """Label the lines 0, 1, 2 and so on, from the top."""
+    ax.set_yticks(range(len(labels)), labels, color=INK, fontsize=size, **LITERAL)
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+
+
+def xlabel(ax: Axes, text: str) -> None:
+    """Set the y axis's labels first."""
+    ax.set_xlabel(wrapped(ax, text), **LITERAL)
+
+
+def beside(ax: Axes, x: float, y: float, text: str, place: Any = "data", **look: Any) -> None:
+    """Text just to the right of a point."""
+    ax.annotate(text, (x, y), (8, 0), place, "offset points", va="center", **look)
+
+
+def _legend(ax: Axes, keys: Keys) -> None:
+    """Under the x axis's label, where it hides no data."""
     labels = list(map(shortened, keys))
     drop = 26 + 12.5 * len(ax.get_xlabel().splitlines())
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     columns = max(1, int(_letters(ax) * 1.2 // (max(map(len, labels)) + 6)))
     place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
-    legend(ax, list(keys.values()), labels, ncols=columns, fontsize=9, borderpad=0, **place)
-
-
-def title(ax: Axes, text: str) -> None:
-    """A title as written, broken to the width of the axes. Set the y axis's labels first."""
-    with styled():
-        ax.set_title(wrapped(ax, text), **LITERAL)
+    made = ax.legend(keys.values(), [" "] * len(labels), ncols=columns, fontsize=9, borderpad=0, **place)
+    # Set afterwards, so that labels with `$` or a leading underscore appear as written.
+    for text, label in zip(made.get_texts(), labels, strict=True):
+        text.set(text=label, **LITERAL)
 
 
 def wrapped(ax: Axes, text: str) -> str:
@@ -133,15 +148,6 @@ def shortened(text: str, most: int = 30) -> str:
     """One line that keeps both ends of a long label, since either may tell it from its neighbours."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def make_room(ax: Axes) -> None:
-    """Heighten a figure of our own by the further lines of its title, axis label and legend."""
-    lines = sum(text.count("\n") for text in (ax.get_title("left"), ax.get_xlabel()))
-    if key := ax.get_legend():
-        lines += 1 + len(key.get_texts()) // 3
-    figure: Any = ax.figure
-    figure.set_figheight(figure.get_figheight() + 0.19 * lines)
 
 
 @functools.cache

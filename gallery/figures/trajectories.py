@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -65,29 +64,21 @@ def draw_trajectories(
         raise QueryError(f"{stem} is a number, so it has no state {state!r}. Leave state= out.")
     column = None if state is None else int(encode(variable, state))
     courses = [_course(model, list(names.values()), world, given, options) for world in (None, do)]
-
-    made = style.axes(ax, (7.2, 3.6))
-    with style.styled():
+    subject = stem if state is None else f"P({stem} = {label_text(state)})"
+    with style.chart(ax, (7.2, 3.6), f"{subject} as it was, and {change}") as (ax, keys):
         if states is None:
-            keys = _bands(made, times, courses)
+            keys |= _bands(ax, times, courses)
         elif column is None:
-            keys = _marks(made, times, courses, [style.shortened(label_text(own)) for own in states])
+            keys |= _marks(ax, times, courses, [style.shortened(label_text(own)) for own in states])
         else:
-            keys = _lines(made, times, [course[:, column] for course in courses])
-            made.set(ylim=(-0.04, 1.04), ylabel="probability")
-        treated = sorted({slot.first for name in do or () if (slot := slot_of(name))})
-        if treated:
-            place = made.get_xaxis_transform()
-            look: dict[str, Any] = {"color": style.DOING, "clip_on": False, "zorder": 4, "transform": place}
-            keys["intervention"] = made.plot(treated, [0] * len(treated), "^", **look)[0]
-        made.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        made.set_xlabel("t (a mark's area is its probability)" if states and column is None else "t")
-        subject = stem if state is None else f"P({stem} = {label_text(state)})"
-        style.title(made, f"{subject} as it was, and {change}")
-        style.legend_below(made, keys)
-    if ax is None:
-        style.make_room(made)
-    return made
+            keys |= _lines(ax, times, [course[:, column] for course in courses])
+            ax.set(ylim=(-0.04, 1.04), ylabel="probability")
+        if treated := sorted({slot.first for name in do or () if (slot := slot_of(name))}):
+            look: dict[str, Any] = {"clip_on": False, "zorder": 4, "transform": ax.get_xaxis_transform()}
+            (keys["intervention"],) = ax.plot(treated, [0] * len(treated), "^", color=style.DOING, **look)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set_xlabel("t (a mark's area is its probability)" if states and column is None else "t")
+    return ax
 
 
 def _change_text(model: Model, do: Do) -> str:
@@ -125,21 +116,15 @@ def _course(model: Model, names: list[str], do: Do, given: Given, options: Optio
     return np.array([counterfactual(model, name, do, given, **options).probs.to_numpy() for name in names])
 
 
-def _lines(ax: Axes, times: np.ndarray, heights: list[np.ndarray]) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {}
+def _lines(ax: Axes, times: np.ndarray, heights: list[np.ndarray]) -> style.Keys:
+    keys = style.Keys()
     for world, height in zip(_WORLDS, heights, strict=True):
-        marks = {"marker": world.marker, "markersize": 4.5 - world.side} if len(times) <= 50 else {}
-        look: dict[str, Any] = {
-            "color": world.colour,
-            "linestyle": world.dashes,
-            "label": world.name,
-            **marks,
-        }
-        keys[world.name] = ax.plot(times, height, **look)[0]
+        marks: Any = {"marker": world.marker, "markersize": 4.5 - world.side} if len(times) <= 50 else {}
+        (keys[world.name],) = ax.plot(times, height, world.dashes, c=world.colour, label=world.name, **marks)
     return keys
 
 
-def _bands(ax: Axes, times: np.ndarray, courses: list[np.ndarray]) -> dict[str, Artist]:
+def _bands(ax: Axes, times: np.ndarray, courses: list[np.ndarray]) -> style.Keys:
     keys = _lines(ax, times, [course[:, 0] for course in courses])
     for world, (mean, spread) in zip(_WORLDS, (course.T for course in courses), strict=True):
         if spread.max() > 1e-9:
@@ -148,9 +133,9 @@ def _bands(ax: Axes, times: np.ndarray, courses: list[np.ndarray]) -> dict[str, 
     return keys
 
 
-def _marks(ax: Axes, times: np.ndarray, courses: list[np.ndarray], labels: list[str]) -> dict[str, Artist]:
+def _marks(ax: Axes, times: np.ndarray, courses: list[np.ndarray], labels: list[str]) -> style.Keys:
     """A line joins the most probable states. The worlds stand a little apart, so both can be seen."""
-    keys: dict[str, Artist] = {}
+    keys = style.Keys()
     size = min(17, 330 / len(times), 48 / len(labels)) ** 2
     for world, chances in zip(_WORLDS, courses, strict=True):
         levels = np.arange(len(labels)) + 0.16 * world.side

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causalzoo.gallery.figures.comparisons import RUNGS, telling_columns
+from causalzoo.gallery.figures.comparisons import telling_columns
+from causalzoo.queries.comparisons.ladder import RUNGS
 from causalzoo.queries.text.comparisons.effect import Headline
 from causalzoo.queries.text.comparisons.summary import Summary
 
@@ -75,12 +76,12 @@ def rung_marks(summary: Summary) -> list[dict[str, Any]]:
 
     return [
         {
-            "key": rung.key,
-            "name": rung.name,
+            "key": key,
+            "name": words.name,
             "question": words.question,
             "lines": [
                 line(place, column) for column in columns if not np.isnan(figures.values[place, column])
             ],
         }
-        for place, (rung, words) in enumerate(zip(RUNGS, summary.rungs, strict=True))
+        for place, (key, words) in enumerate(zip(RUNGS, summary.rungs, strict=True))
     ]

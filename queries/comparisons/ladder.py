@@ -14,6 +14,8 @@ from causalzoo.queries.graphs.backdoors import backdoor_paths
 from causalzoo.queries.rungs import contrast
 from causalzoo.scm.errors import UnfollowableError
 
+RUNGS = ("baseline", "seeing", "doing", "imagining")
+
 
 @dataclass(frozen=True, repr=False)
 class Ladder:

@@ -181,10 +181,10 @@ def test_text_stays_text_and_the_settings_stay_as_they_were():
     ax = draw_graph(ODD, evidence={"_x": r"$\nonsense$"})
     check_geometry(ax)
     assert r"$\frac$" in labels(ax)
-    other = style.axes()
-    made = style.legend(other, other.plot([1, 2]), [r"_$\frac$"])
+    with style.chart(None, (4, 3), "") as (other, keys):
+        (keys[r"_$\frac$"],) = other.plot([1, 2])
     other.figure.savefig(io.BytesIO(), format="svg")
-    assert made.get_texts()[0].get_text() == r"_$\frac$"
+    assert other.get_legend().get_texts()[0].get_text() == r"_$\frac$"
     assert dict(mpl.rcParams) == before
 
 

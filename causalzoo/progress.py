@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -17,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 PATIENCE = 2.0  # seconds
 _TICK = 0.2
+_LINGER = 60.0  # seconds, since starting the thread takes as long as a small query
 
 
 class progress_bar:  # named like the function that it is used as
@@ -30,6 +32,7 @@ class progress_bar:  # named like the function that it is used as
         self.total, self.unit, self.shown, self.name = total, unit, shown, name
         self.done, self.began, self.drawn = 0, time.monotonic(), 0.0
         self.line: Any = None
+        self.context = copy_context()  # by which a notebook knows the cell that is running
 
     def __enter__(self) -> Callable[[int], None]:
         self.thread = threading.get_ident()
@@ -82,7 +85,7 @@ def watched(function: Function) -> Function:
 
 
 class _Watcher:
-    """Each thread's open work, and the thread that draws it, which ends when there is none."""
+    """Each thread's open work, and the thread that draws it, which ends a while after the last."""
 
     def __init__(self) -> None:
         self.stacks: dict[int, list[progress_bar]] = {}
@@ -94,16 +97,19 @@ class _Watcher:
             self.running = True
 
     def _watch(self) -> None:
+        busy = time.monotonic()
         while True:
             time.sleep(_TICK)
             with self.lock:
-                if not self.stacks:
+                now = time.monotonic()
+                busy = now if self.stacks else busy
+                if now - busy > _LINGER:
                     self.running = False
                     return
                 for outermost, *_ in list(self.stacks.values()):
-                    if outermost.shown and (now := time.monotonic()) - outermost.began >= PATIENCE:
+                    if outermost.shown and now - outermost.began >= PATIENCE:
                         with suppress(OSError, ValueError, AttributeError):  # standard error is closed
-                            outermost.draw(now)
+                            outermost.context.run(outermost.draw, now)
 
 
 _watcher = _Watcher()

@@ -57,6 +57,7 @@ def test_nothing_is_shown_under_quiet_work_or_on_an_executor(capsys):
 
 def test_short_work_shows_nothing_and_leaves_no_thread(capsys, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE", 60)
+    monkeypatch.setattr(progress, "_LINGER", 0)
     with pytest.raises(ZeroDivisionError):
         long_call(lambda: 1 / 0)
     for thread in threading.enumerate():

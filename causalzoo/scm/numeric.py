@@ -73,6 +73,8 @@ class Numeric(Law):
     def score(self, value: Tensor) -> Tensor:
         """The z with Φ(z) = P(X ≤ value), also outside the support."""
         inside = self.distribution.support.check(value) & value.isfinite()
+        if inside.all():
+            return score(self.distribution, value)
         median = self.push(value.new_zeros(()))
         beyond = torch.where(value > median, math.inf, -math.inf)
         return torch.where(inside, score(self.distribution, torch.where(inside, value, median)), beyond)

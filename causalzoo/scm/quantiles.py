@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
@@ -12,24 +11,9 @@ from torch import distributions as families
 from torch.distributions import Distribution
 from torch.special import log_ndtr, ndtr, ndtri
 
-from causalzoo.inference.numerics.roots import root
+from causalzoo.scm.tails import TAILED, chances, quantile
 
-# torch lacks these families' quantile functions, or loses their upper tail.
-_IN_SCIPY: dict[type, tuple[str, Callable[[Any], dict[str, Tensor]]]] = {
-    families.Beta: ("beta", lambda d: {"a": d.concentration1, "b": d.concentration0}),
-    families.Gamma: ("gamma", lambda d: {"a": d.concentration, "scale": 1 / d.rate}),
-    families.StudentT: ("t", lambda d: {"df": d.df, "loc": d.loc, "scale": d.scale}),
-    families.FisherSnedecor: ("f", lambda d: {"dfn": d.df1, "dfd": d.df2}),
-    families.Gumbel: ("gumbel_r", lambda d: {"loc": d.loc, "scale": d.scale}),
-    families.HalfNormal: ("halfnorm", lambda d: {"scale": d.scale}),
-    families.Poisson: ("poisson", lambda d: {"mu": d.rate}),
-    families.Binomial: ("binom", lambda d: {"n": d.total_count, "p": d.probs}),
-    families.Geometric: ("geom", lambda d: {"p": d.probs, "loc": torch.tensor(-1)}),
-    families.NegativeBinomial: ("nbinom", lambda d: {"n": d.total_count, "p": 1 - d.probs}),
-    dist.GammaPoisson: ("nbinom", lambda d: {"n": d.concentration, "p": d.rate / (1 + d.rate)}),
-}
 _LISTED = (dist.BetaBinomial, families.Bernoulli, families.Categorical)  # summed, value by value
-_FROM_BELOW = {"poisson", "geom", "f"}  # SciPy finds their upper quantiles from 1 - p
 # Symmetric about `loc`: the log of the probability beyond so many scales, and its inverse.
 _SYMMETRIC: dict[type, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
     families.Laplace: (lambda t: -t - math.log(2), lambda log: -log - math.log(2)),
@@ -54,13 +38,13 @@ def score(distribution: Any, value: Tensor) -> Tensor:
     if tails := _entry(_SYMMETRIC, distribution):
         distance = (value - distribution.loc) / distribution.scale
         return -distance.sign() * ndtri_exp(tails[0](distance.abs()))
-    if _entry(_IN_SCIPY, distribution):
-        below, above = _scipy(distribution, "cdf", value), _scipy(distribution, "sf", value)
+    if isinstance(distribution, TAILED):
+        below, above = chances(distribution, value)
     elif isinstance(distribution, _LISTED):
         below = above = torch.zeros_like(value)
-        for counts, chances in _listed(distribution, value):
-            below = below + (chances * (counts <= value)).sum(0)
-            above = above + (chances * (counts > value)).sum(0)
+        for counts, masses in _listed(distribution, value):
+            below = below + (masses * (counts <= value)).sum(0)
+            above = above + (masses * (counts > value)).sum(0)
     elif _is_transformed(distribution):
         for transform in reversed(distribution.transforms):
             value = transform.inv(value)
@@ -83,9 +67,8 @@ def from_score(distribution: Any, z: Tensor) -> Tensor:
         return -log_ndtr(-z) / distribution.rate
     if tails := _entry(_SYMMETRIC, distribution):
         return distribution.loc + distribution.scale * z.sign() * tails[1](log_ndtr(-z.abs()))
-    if _entry(_IN_SCIPY, distribution):
-        tail = lower_tail(-z.abs()).clamp(min=1e-300)
-        return _scipy(distribution, "ppf", tail, z <= 0) + _scipy(distribution, "isf", tail, z > 0)
+    if isinstance(distribution, TAILED):
+        return quantile(distribution, lower_tail(-z.abs()).clamp(min=1e-300), z)
     if _is_transformed(distribution):
         value = from_score(distribution.base_dist, _direction(distribution) * z)
         for transform in distribution.transforms:
@@ -124,9 +107,9 @@ def _listed_quantile(distribution: Any, z: Tensor) -> Tensor:
         running: Any = 0.0
         passed: Any = 0
         top = z.new_zeros(())
-        for counts, chances in _listed(distribution, z, descending):
+        for counts, masses in _listed(distribution, z, descending):
             top = torch.maximum(top, counts.max())
-            sums = running + chances.cumsum(0)
+            sums = running + masses.cumsum(0)
             running, passed = sums[-1], passed + (sums < tail).sum(0)
         ends.append(top - passed if descending else passed.to(z))
     return torch.where(z <= 0, ends[0], ends[1])
@@ -146,45 +129,3 @@ def _direction(distribution: Any) -> Any:
 
 def _entry(table: dict[type, Any], distribution: Distribution) -> Any:
     return next((table[kind] for kind in type(distribution).__mro__ if kind in table), None)
-
-
-def _scipy(distribution: Distribution, method: str, at: Tensor, where: Tensor | None = None) -> Tensor:
-    """A SciPy distribution's `method` at `at`, and zero outside `where`."""
-    from scipy import stats
-
-    name, arguments = _entry(_IN_SCIPY, distribution)
-    family, named = getattr(stats, name), arguments(distribution)
-    tensors = (torch.tensor(True) if where is None else where, at, *named.values())
-    wanted, *arrays = np.broadcast_arrays(*(tensor.detach().cpu().numpy() for tensor in tensors))
-    points, *parameters = (array[wanted] for array in arrays)
-    result = np.zeros(wanted.shape)
-    alike = all(value.numel() == 1 for value in named.values())
-    given = dict(zip(named, parameters, strict=True))
-    with np.errstate(divide="ignore"):
-        found = None
-        if alike and len(points) > 100 and method in ("ppf", "isf") and hasattr(family, "pmf"):
-            found = _looked_up(family, method, points, {key: value[0] for key, value in given.items()})
-        if found is None:
-            found = getattr(family, method)(points, **given)
-    if method == "isf" and name in _FROM_BELOW and (far := points < 1e-10).any():
-        found[far] = _searched(family, points[far], {key: value[far] for key, value in given.items()})
-    result[wanted] = found
-    return torch.as_tensor(result, device=at.device)
-
-
-def _looked_up(family: Any, method: str, tails: np.ndarray, given: dict[str, float]) -> np.ndarray | None:
-    """Many quantiles of one count, from a table of its tail. None if that table would be the longer."""
-    low, high = np.sort(getattr(family, method)([tails.min(), tails.max()], **given))
-    if not high - low < len(tails):
-        return None
-    values = np.arange(low, high)
-    if method == "ppf":
-        return low + np.searchsorted(family.cdf(values, **given), tails)
-    return low + np.searchsorted(-family.sf(values, **given), -tails)
-
-
-def _searched(family: Any, tail: np.ndarray, given: dict[str, np.ndarray]) -> np.ndarray:
-    """The least value above which no more than `tail` lies, found by its logarithm."""
-    ends = np.full(tail.shape, -40.0), np.full(tail.shape, 400.0)
-    found = np.exp(root(lambda log: tail - family.sf(np.exp(log), **given), *ends))
-    return found.round() if hasattr(family, "pmf") else found

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 from torch import distributions
 
-from causalzoo.scm.quantiles import from_score
+from causalzoo.scm.quantiles import from_score, score
 
 
 @pytest.mark.parametrize(
@@ -23,3 +23,39 @@ def test_many_quantiles_of_one_count(ours, theirs):
     scores = np.random.default_rng(0).uniform(-5, 5, 2000)
     found = from_score(ours(lambda number: torch.tensor(number, dtype=torch.float64)), torch.tensor(scores))
     np.testing.assert_array_equal(found, theirs.ppf(stats.norm.cdf(scores)))
+
+
+def spread(low, high, seed):
+    return torch.tensor(10 ** np.random.default_rng(seed).uniform(low, high, 3000))
+
+
+FAR = torch.linspace(-30, 30, 3000, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        distributions.Poisson(spread(-3, 5, 0)),
+        distributions.Binomial(spread(0, 3, 0).round(), spread(-2, 0, 1)),
+        distributions.NegativeBinomial(spread(-1, 2, 0), spread(-2, -0.01, 1)),
+        distributions.Geometric(spread(-4, 0, 0)),
+    ],
+)
+def test_a_count_of_its_own_for_each_case_is_the_least_that_reaches_the_score(count):
+    found = from_score(count, FAR)
+    assert (score(count, found) >= FAR).all()
+    assert ((found == 0) | (score(count, (found - 1).clamp(min=0)) < FAR)).all()
+
+
+def test_a_count_that_is_certain():
+    zero = torch.zeros((), dtype=torch.float64)
+    for count in (distributions.Poisson(zero), distributions.Geometric(zero + 1)):
+        assert not from_score(count, FAR).any()
+
+
+def test_the_far_tails_of_a_beta():
+    a, b = spread(-1, 2, 0), spread(-1, 2, 1)
+    found = from_score(distributions.Beta(a, b), FAR)
+    assert ((found >= 0) & (found <= 1 + 1e-12)).all()
+    low = (FAR < 0) & (found > 1e-100)
+    np.testing.assert_allclose(stats.norm.ppf(stats.beta.cdf(found, a, b))[low], FAR[low], rtol=1e-3)

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.regression.blueprints import Regressed
+from causalzoo.inference.regression.families import MEAN, States
 from causalzoo.inference.regression.histories import Gate
+from causalzoo.inference.regression.terms import Predictor
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.worlds import Node
 from causalzoo.scm.expressions import evaluate
@@ -39,7 +41,7 @@ class Incidence(NamedTuple):
 
     def chances(self) -> Tensor:
         every = {**self.risks, self.rest: 1 - sum(self.risks.values())}
-        return torch.stack(torch.broadcast_tensors(*(every[state] for state in sorted(every))), -1)
+        return torch.stack(torch.broadcast_tensors(*(every[state] for state in sorted(every)))).movedim(0, -1)
 
 
 @dataclass
@@ -87,6 +89,13 @@ def _event(variable: Variable) -> Gate | None:
     """The gate of an event that has one state for all who are at risk."""
     gate = variable.gate if isinstance(variable, Regressed) else None
     return gate if gate and gate.event and len(gate.final) + 1 == len(variable.states or ()) else None
+
+
+def log_odds(variable: Variable) -> Predictor | None:
+    """Of the second of a learned variable's two states, in a case that is at risk."""
+    if isinstance(variable, Regressed) and variable.mechanism.family == States(2):
+        return variable.mechanism.predictors[MEAN]
+    return None
 
 
 def has_events(model: Model) -> bool:
@@ -179,13 +188,12 @@ def _hazards(nodes: list[Node], values: Mapping[Node, Any], read: Callable[[str]
         else:
             own = torch.stack([_constant(one) for one in same])  # type: ignore[misc]
             inputs[f"\0{place}"] = own[0] if (own == own[0]).all() else own.reshape(-1, 1, 1)
-    inputs |= {name: read(name) for name in variable.parameters}
-    probs = variable.mechanism.law(variable.key, list(inputs)[: len(variable.inputs)]).probs
-    if len(variable.states) == 2 and variable.mechanism.family.name == "states":
-        odds, (state,) = evaluate(probs.operands[0], inputs), variable.gate.final
+    parameters = {name: read(name) for name in variable.parameters}
+    if predictor := log_odds(variable):
+        odds, (state,) = predictor(*parameters.values(), *inputs.values()), variable.gate.final
         found = {state: (odds if state else -odds).sigmoid()}
     else:
-        every = evaluate(probs, inputs)
+        every = evaluate(variable.mechanism.law(variable.key, list(inputs)).probs, inputs | parameters)
         found = {state: every[..., state] for state in variable.gate.final}
     return {
         node: {state: own[at] if own.ndim == 3 else own for state, own in found.items()}

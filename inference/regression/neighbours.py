@@ -22,7 +22,7 @@ class Roots:
     def __init__(self, job: Job) -> None:
         rows, asked = rows_of(job.model), job.question
         assert rows is not None
-        self.job, self.population, (self.shifts,) = job, rows.population, rows.parameters
+        self.rows, self.population, (self.shifts,) = job.rows, rows.population, rows.parameters
         self.model = without_population(job.model)
         twin = job.model.cache.remember((Roots, asked), lambda: twin_of(job.model, asked))
         nodes = {
@@ -54,7 +54,7 @@ class Roots:
     @cached_property
     def known(self) -> np.ndarray:
         """The job's rows that show every root that matters."""
-        known = np.full(self.job.rows, len(self.points) == len(self.names) and not self.ranges)
+        known = np.full(self.rows, len(self.points) == len(self.names) and not self.ranges)
         for column in self.points.values():
             known &= ~is_blank(column)
         return known
@@ -62,9 +62,11 @@ class Roots:
     def chances(self) -> np.ndarray:
         """(the job's rows, the population's rows), up to a factor for each of the former."""
         if self.known.all():
-            return np.ones((self.job.rows, 1))
+            return np.ones((self.rows, 1))
         population = self.population
-        cases, distance = population.weights, np.zeros((self.job.rows, len(population)))
+        if not self.points and not self.ranges:
+            return np.tile(population.weights, (self.rows, 1))
+        cases, distance = population.weights, np.zeros((self.rows, len(population)))
         for name, limit in self.ranges:
             cases = cases * limit.holds(population.columns[name].astype(float))
         for name, column in self.points.items():
@@ -74,7 +76,7 @@ class Roots:
             else:
                 distance -= np.log(MISMATCH) * ((own != column[:, None]) & (column[:, None] >= 0))
         distance -= distance.min(1, keepdims=True, where=cases > 0, initial=1e300)
-        near, few = np.exp(-distance.clip(min=0)), np.arange(self.job.rows)
+        near, few = np.exp(-distance.clip(min=0)), np.arange(self.rows)
         for _ in range(100):
             few = few[(near[few] @ cases) ** 2 < min(_FEWEST, cases.sum() / 3) * (near[few] ** 2 @ cases)]
             if not len(few):
@@ -94,4 +96,4 @@ class Roots:
             own = own[None] if picked is None else own[picked]
             found.append(own if seen is None else np.where(is_blank(seen)[:, None], own, seen[:, None]))
         every = [*found, *(column[:, None] for column in self.columns)]
-        return [own if own.size == 1 else np.broadcast_to(own, (self.job.rows, count)) for own in every]
+        return [own if own.size == 1 else np.broadcast_to(own, (self.rows, count)) for own in every]

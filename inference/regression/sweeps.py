@@ -10,18 +10,23 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.estimates import Estimate
-from causalzoo.inference.regression.hazards import Hazards, has_events, hazards_of
+from causalzoo.inference.regression.blueprints import Regressed
+from causalzoo.inference.regression.hazards import Hazards, has_events, hazards_of, log_odds
 from causalzoo.inference.regression.neighbours import Roots
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.particles import Particles
 from causalzoo.inference.sampling.population import Averaged
 from causalzoo.inference.sampling.streams import NoStreams, Streams
 from causalzoo.inference.sampling.summary import MOST_CELLS
+from causalzoo.inference.sampling.tabled import Tabled
 from causalzoo.inference.worlds import Node, Place, Question
 from causalzoo.scm.errors import NotExactError
+from causalzoo.scm.expressions import evaluate
 from causalzoo.scm.laws import Deterministic, Discrete, Law
 from causalzoo.scm.model import Model
 from causalzoo.scm.values import state_numbers
+
+STRANDS = 8
 
 
 class _Common(Streams):
@@ -43,25 +48,61 @@ class _Anchored(Particles):
 
     def __init__(self, hazards: Hazards | None, reweighs: bool, *arguments: Any) -> None:
         self._hazards, self._reweighs, self._ahead = hazards, reweighs, dict[Node, Any]()
+        self.ratios = torch.ones((1, 1), dtype=torch.float64)  # a factor of the weights, which needs no log
         super().__init__(*arguments)
 
     def _value(self, node: Node) -> Any:
-        if self._hazards is None or node not in self._hazards:
-            return super()._value(node)
-        found = self._hazards.value(node, self.values, self._ahead, self._reader(node), math.prod(self.shape))
-        return Averaged(found.chances()) if node.variable.states and node in self._course.targets else found
+        course = self._course
+        if self._hazards and node in self._hazards:
+            size = math.prod(self.shape)
+            found = self._hazards.value(node, self.values, self._ahead, self._reader(node), size)
+            return Averaged(found.chances()) if node.variable.states and node in course.targets else found
+        is_coin = node.has_noise and len(node.variable.states or ()) == 2
+        if is_coin and not any(
+            n in course.evidence or n in course.leaves for n in course.copies[node.variable]
+        ):
+            return self._tossed(node).long()
+        return super()._value(node)
+
+    def _tossed(self, node: Node) -> Tensor:
+        """Of two states, either coupling is one uniform against the chance of the first."""
+        variable: Any = node.variable
+        if variable not in self._noise:
+            self._noise[variable] = self._streams.uniform(self._stream(variable), self.shape)
+        uniform, read = self._noise[variable], self._reader(node)
+        if (predictor := log_odds(variable)) is None or (variable.gate and variable.gate.after):
+            law = self._law(node)
+            first, second = (law.in_full() if isinstance(law, Tabled) else law).probs.unbind(-1)
+            is_open = self._may_weigh(node, first) and (first[0] * second[0]).any()
+            if not (is_open and _is_reached(first) and _is_reached(second)):
+                return uniform >= first
+            value = uniform >= first[:1]
+            chances = torch.where(value, second, first)
+        else:
+            odds = predictor(read(variable.parameters[0]), *map(read, variable.inputs))
+            if not self._may_weigh(node, odds):
+                return uniform >= (-odds).sigmoid_()
+            value = uniform >= (-odds[:1]).sigmoid_()
+            chances = (odds * (2 * value.double() - 1)).sigmoid_()
+        self.ratios = chances.mul_(chances[:1].reciprocal()).mul_(self.ratios)
+        return value
+
+    def _law(self, node: Node, trial: Mapping[Node, Tensor] | None = None) -> Any:
+        if isinstance(node.variable, Regressed) and node.variable.states and self.shape[0] > 1:
+            return evaluate(
+                node.variable.law, self._reader(node, trial)
+            )  # its chances sum to 1 by their form
+        return super()._law(node, trial)
+
+    def _may_weigh(self, node: Node, chance: Tensor) -> bool:
+        return self._reweighs and chance.ndim == 2 and len(chance) > 1 and not self._is_shared(node)
 
     def _resample(self) -> None:
         """Each particle must stay with its row."""
 
     def _drawn(self, node: Node, law: Any) -> Tensor:
-        if (
-            not (self._reweighs and isinstance(law, Discrete))
-            or law.probs.ndim < 3
-            or len(law.probs) == 1
-            or self._is_shared(node)
-            # No weight gives a state that only the centre rules out, as a policy's threshold does.
-            or (law.probs[0].min() == 0 and ((law.probs[0] == 0) & (law.probs > 0)).any())
+        if not (
+            isinstance(law, Discrete) and self._may_weigh(node, law.probs[..., 0]) and _is_reached(law.probs)
         ):
             return super()._drawn(node, law)
         value = super()._drawn(node, type(law)(law.probs[:1]))
@@ -75,8 +116,13 @@ class _Anchored(Particles):
             self._course.copies[node.variable]
         ):
             spread = own.stddev if self.shape[0] == 1 else own.mean.new_zeros(())
-            return Averaged(torch.stack(torch.broadcast_tensors(own.mean, spread), -1))
+            return Averaged(torch.stack(torch.broadcast_tensors(own.mean, spread)).movedim(0, -1))
         return super()._averaged(node, law)
+
+
+def _is_reached(chances: Tensor) -> bool:
+    """No weight gives a state that only the centre rules out, as a policy's threshold does."""
+    return bool(chances[0].min() > 0 or not chances.amax(0)[chances[0] == 0].any())
 
 
 @dataclass(frozen=True)
@@ -84,12 +130,14 @@ class Sweep:
     """`values` are (1 + draws, rows, cells): the chance of each cell of the `domains`, and then each mean.
 
     Under the centre, `weights` (rows, particles) sum to 1, and `influence` (rows, particles, cells) is each
-    particle's part in the error of the values.
+    particle's part in the error of the values. `strands` (draws, rows, cells, strands) are the parts that
+    `STRANDS` interleaved sets of the particles have in the error of each draw's distance from the centre.
     """
 
     values: np.ndarray
     weights: np.ndarray
     influence: np.ndarray
+    strands: np.ndarray
     spreads: np.ndarray | None
     domains: list[np.ndarray] | None
     couplings: Mapping[str, str]
@@ -98,6 +146,10 @@ class Sweep:
     @property
     def effective(self) -> np.ndarray:
         return np.nan_to_num(1 / np.where(self.weights.any(1), (self.weights**2).sum(1), np.inf))
+
+    def of_last(self) -> "Sweep":
+        values, influence, strands = self.values[..., -1:], self.influence[..., -1:], self.strands[:, :, -1:]
+        return replace(self, values=values, influence=influence, strands=strands, domains=None)
 
     def estimate(
         self,
@@ -161,15 +213,20 @@ def sweep(
     if len({(name, part.values.shape) for (_, name), part in zip(question.targets, parts, strict=True)}) > 1:
         if any(part.spreads is None for part in parts):
             raise NotExactError("The targets have neither one table nor a mean each.")
-        parts = [
-            replace(own, values=own.values[..., -1:], influence=own.influence[..., -1:], domains=None)
-            for own in parts
-        ]
-    values, influence = (
-        np.tensordot(question.signs, [getattr(own, name) for own in parts], 1)
-        for name in ("values", "influence")
-    )
-    return Sweep(values, parts[0].weights, influence, None, parts[0].domains, couplings, True)
+        parts = [own.of_last() for own in parts]
+    sums = {
+        name: np.tensordot(question.signs, [getattr(own, name) for own in parts], 1)
+        for name in ("values", "influence", "strands")
+    }
+    return replace(parts[0], **sums, spreads=None, couplings=couplings, signed=True)
+
+
+def systematic(chances: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """`count` rows for each row of `chances`, as evenly spread as can be."""
+    running = chances.cumsum(1)
+    points = (np.arange(count) + random.random((len(chances), count))) * (running[:, -1:] / count)
+    picked = [np.searchsorted(own, at, "right") for own, at in zip(running, points, strict=True)]
+    return np.minimum(picked, chances.shape[1] - 1)
 
 
 def _planned(model: Model, term: Question) -> tuple[Course, Hazards | None, Tensor | None]:
@@ -183,16 +240,19 @@ def _planned(model: Model, term: Question) -> tuple[Course, Hazards | None, Tens
 
 def left_to_chance(roots: Roots) -> int | None:
     """How many variables are drawn beside the events, or None unless those are summed over."""
-    if not has_events(roots.model):
+    plans = [_planned(roots.model, term) for term in roots.question.terms] if has_events(roots.model) else []
+    if not plans or any(hazards is None for _, hazards, _ in plans):
         return None
-    counts = []
-    for course, hazards, _ in (_planned(roots.model, term) for term in roots.question.terms):
-        if hazards is None:
-            return None
-        counts.append(
-            sum(n.has_noise and n not in hazards and n not in course.evidence for n in course.twin.nodes)
-        )
-    return max(counts)
+    return max(sum(node not in hazards for node in _unseen(course)) for course, hazards, _ in plans)  # type: ignore[operator]
+
+
+def length(roots: Roots) -> int:
+    """The most mechanisms that a particle passes."""
+    return max(len(_unseen(_planned(roots.model, term)[0])) or 1 for term in roots.question.terms)
+
+
+def _unseen(course: Course) -> list[Node]:
+    return [node for node in course.twin.nodes if node.has_noise and node not in course.evidence]
 
 
 def _through_indicator(model: Model, term: Question) -> tuple[Question, Tensor | None]:
@@ -210,7 +270,7 @@ def _through_indicator(model: Model, term: Question) -> tuple[Question, Tensor |
 
 
 def _summed(
-    run: Particles, course: Course, scores: Tensor | None, prior: Tensor, shape: tuple[int, int, int]
+    run: _Anchored, course: Course, scores: Tensor | None, prior: Tensor, shape: tuple[int, int, int]
 ) -> Sweep:
     def spread(tensor: Tensor, own: int = 0) -> Tensor:
         """As (layers or 1, rows, particles, ...)."""
@@ -239,11 +299,19 @@ def _summed(
             variances.append(spread(variance)[0])
     if not cells and not means:
         raise NotExactError("The targets have neither a joint table nor a mean each.")
-    weights = (spread(run.log_weights) + prior).softmax(-1).nan_to_num(0)
+    weights = (spread(run.log_weights) + prior).softmax(-1).nan_to_num_(0)
+    if len(run.ratios) > 1:
+        weights = weights * spread(run.ratios)
+        weights *= weights.sum(-1, keepdim=True).clamp_(min=1e-300).reciprocal_()
     statistics = [own.double().nan_to_num(0, 0, 0) for own in (*cells, *means)]
-    totals = torch.stack(
-        [torch.einsum("lrp,lrp->lr", weights, own).expand(shape[:2]) for own in statistics], -1
-    )
+    strands = math.gcd(shape[2], STRANDS)
+
+    def by_strand(tensor: Tensor) -> Tensor:
+        return tensor.unflatten(-1, (-1, strands)).sum(-2).expand(shape[0], -1, -1)
+
+    sums = torch.stack([by_strand(weights * own) for own in statistics], 2)
+    totals = sums.sum(-1)
+    errors = sums - totals[..., None] * by_strand(weights)[:, :, None]
     gaps = torch.stack([own[0] for own in statistics], -1) - totals[0, :, None]
     spreads = [
         (weights[0] * (gaps[..., len(cells) + k] ** 2 + own.nan_to_num(0))).sum(-1)
@@ -253,6 +321,7 @@ def _summed(
         totals.numpy(),
         weights[0].numpy(),
         (weights[0, ..., None] * gaps).numpy(),
+        (errors[1:] - errors[0]).numpy(),
         torch.stack(spreads, -1).sqrt().numpy() if spreads else None,
         [np.arange(size) for size in sizes] if cells else None,
         {},
@@ -261,10 +330,15 @@ def _summed(
 
 
 def _moments(value: Tensor | Averaged, numbers: Tensor | None) -> tuple[Tensor, Tensor]:
-    """A target's mean and variance given each particle. `numbers` are what its states count as."""
+    """A target's mean given each particle, and its variance under the centre.
+
+    `numbers` are what its states count as.
+    """
     if not isinstance(value, Averaged):
         return value if numbers is None else numbers[value], torch.zeros(())
+    centre = value.values[:1] if value.values.ndim == 3 else value.values
     if numbers is None:
-        return value.values[..., 0], value.values[..., 1] ** 2
-    mean = value.values @ numbers
-    return mean, value.values @ numbers**2 - mean**2
+        return value.values[..., 0], centre[..., 1] ** 2
+    return torch.tensordot(numbers, value.values.movedim(-1, 0), 1), centre @ numbers**2 - (
+        centre @ numbers
+    ) ** 2

@@ -13,6 +13,7 @@ from causalzoo.inference.numerics.seeds import derived
 from causalzoo.inference.posterior import CHAINS
 from causalzoo.inference.regression.hazards import has_events
 from causalzoo.inference.regression.population import rows_of
+from causalzoo.inference.regression.shifts import Centred
 from causalzoo.inference.solving import solve_draws
 from causalzoo.inference.worlds import twin_of
 from causalzoo.queries.answers import Answer
@@ -124,7 +125,10 @@ def _solved(
     for start in range(0, count, size):
         some = {name: own[start : start + size] for name, own in draws.items()}
         own = replace(settings, samples=samples, seed=derived(settings.seed or 0, "draws", start))
-        estimate = solve_draws(model, question, columns, rows, some, own)
+        if isinstance(answer.estimate, Centred) and len(answer.estimate.status) == 1:
+            estimate = answer.estimate.centre.under(some)
+        else:
+            estimate = solve_draws(model, question, columns, rows, some, own)
         values = estimate.probs if by_state(answer) else answer.moments(estimate)[0]
         errors = estimate.probs_error if by_state(answer) else estimate.means_error
         assert values is not None

@@ -29,6 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _stopping_cleanly():
             arguments = parse(sys.argv[1:] if argv is None else argv)
+            if arguments.verb not in ("list", "gallery"):  # which write no file, and a folder
+                from causalzoo.cli.outputs import check_outputs
+
+                check_outputs(arguments)
             verb = _imported(arguments.handler, whole_process=argv is None)
             # What a user's model prints must not get into the one JSON object.
             with (

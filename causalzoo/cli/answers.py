@@ -2,31 +2,21 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from causalzoo.cli.flags import with_flags
-from causalzoo.cli.terminal import Output, plain, width
+from causalzoo.cli.inputs import picked
+from causalzoo.cli.results import paragraphs
+from causalzoo.cli.terminal import Output, plain
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.effects.results import Effect
 from causalzoo.queries.ranges import LEVEL, ranges_of
 from causalzoo.queries.text.answers import beside_interval, with_ranges
-from causalzoo.queries.text.display import Page, Printed, columns_text, label_text, number_text, wrapped
+from causalzoo.queries.text.display import Page, columns_text, label_text, number_text
 from causalzoo.queries.text.ranges import beside, range_notes
 from causalzoo.scm.values import as_number
-
-
-def paragraphs(texts: Iterable[str]) -> str:
-    return "\n".join(line for text in texts for line in wrapped(with_flags(text), width()))
-
-
-def refitted(result: object) -> str:
-    """What a result prints in Python, with its sentences wrapped. The rows of its tables are indented."""
-    text = result.as_text(None) if isinstance(result, Printed) and result.width else str(result)
-    lines = text.split("\n")
-    return "\n".join(line if line[:1] in ("", " ") or "  " in line else paragraphs([line]) for line in lines)
 
 
 def range_options(arguments: Namespace) -> tuple[float | None, bool | None, bool]:
@@ -37,27 +27,22 @@ def range_options(arguments: Namespace) -> tuple[float | None, bool | None, bool
     return arguments.interval if asked else LEVEL, arguments.bounds, asked
 
 
-def whole_parts(answer: Answer | None, arguments: Namespace) -> dict[str, Any]:
+def whole_parts(answer: Answer, arguments: Namespace) -> dict[str, Any]:
     """What --quantile and --cdf ask for, by label."""
-    if answer is None:
-        return {}
-    levels, points = _listed("--quantile", arguments.quantile), _listed("--cdf", arguments.cdf)
-    parts = {f"quantile {level:.10g}": answer.quantile(level) for level in levels}
-    parts |= {f"P(≤ {point:.10g})": answer.cdf(point) for point in points}
-    return (
-        {"sd": answer.sd, **parts}
-        if parts and isinstance(answer, Effect) and answer.sd is not None
-        else parts
-    )
+    asked, labels = _points(answer, arguments), {"quantile": "quantile {}", "cdf": "P(≤ {})"}
+    parts = {labels[key].format(point): value for key, own in asked.items() for point, value in own.items()}
+    with_sd = parts and isinstance(answer, Effect) and answer.sd is not None
+    return {"sd": answer.sd, **parts} if with_sd else parts
 
 
-def _listed(flag: str, texts: Iterable[str]) -> list[float]:
+def _points(answer: Answer, arguments: Namespace) -> dict[str, dict[str, Any]]:
     # A comma in a level can only separate, while in another number it could group digits.
-    return [
-        as_number(flag, part)
-        for text in texts
-        for part in (text.split(",") if flag == "--quantile" else [text])
-    ]
+    texts = {
+        "quantile": [one for text in arguments.quantile for one in text.split(",")],
+        "cdf": arguments.cdf,
+    }
+    points = {key: [as_number(f"--{key}", text) for text in own] for key, own in texts.items() if own}
+    return {key: {f"{x:.10g}": getattr(answer, key)(x) for x in own} for key, own in points.items()}
 
 
 def _draws(answer: Answer, arguments: Namespace) -> list[float] | None:
@@ -77,19 +62,17 @@ def answer_page(answer: Answer, arguments: Namespace) -> Page:
     return answer.title, rows, notes
 
 
-def answer_output(answer: Answer, arguments: Namespace) -> Output:
+def answer_output(answer: Answer, arguments: Namespace, page: Page | None = None) -> Output:
+    """`page` is the `answer_page`, if that is at hand."""
+
     def text() -> str:
-        title, rows, notes = answer_page(answer, arguments)
+        title, rows, notes = page or answer_page(answer, arguments)
         return "\n".join([paragraphs([title]), columns_text(rows), paragraphs(notes)])
 
     def data() -> dict[str, Any]:
         found = answer_data(answer, arguments)
-        for key, texts, method in (
-            ("quantile", arguments.quantile, answer.quantile),
-            ("cdf", arguments.cdf, answer.cdf),
-        ):
-            if texts:
-                found |= {key: {f"{x:.10g}": method(x) for x in _listed(f"--{key}", texts)}, "sd": answer.sd}
+        if points := _points(answer, arguments):
+            found |= points | {"sd": answer.sd}
         return found if arguments.draw is None else found | {"draws": _draws(answer, arguments)}
 
     return Output(text, data)
@@ -110,22 +93,17 @@ def answer_data(answer: Answer, arguments: Namespace) -> dict[str, Any]:
         one.kind: {"lower": shaped(one.lower), "upper": shaped(one.upper), **one.facts}
         for one in ranges_of(answer, *range_options(arguments))
     }
+    scaled = {}
+    if isinstance(answer, Effect):
+        scaled = {"value": by_target(answer, answer.values), "scale": answer.scale}
     return {
         "question": answer.title,
         "target": [variable.name for variable in answer.variables],
         "probs": by_state(answer.states, answer.estimate.probs),
         "mean": by_target(answer, means),
-        **(
-            {"value": by_target(answer, answer.values), "scale": answer.scale}
-            if isinstance(answer, Effect)
-            else {}
-        ),
+        **scaled,
         "sd": by_target(answer, spreads),
-        "stderr": answer.stderr,
-        "method": answer.method,
-        "samples": answer.samples,
-        "effective_samples": answer.effective_samples,
-        "coupling": answer.coupling,
+        **picked(answer, "stderr method samples effective_samples coupling"),
         "bounds": ranges.get("bounds"),
         "interval": ranges.get("interval"),
         "notes": answer.notes,

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalzoo.cli.answers import paragraphs, range_options, whole_parts
+from causalzoo.cli.answers import range_options, whole_parts
 from causalzoo.cli.cohort_columns import Tally, answer_columns, free_names
-from causalzoo.cli.inputs import options_of
+from causalzoo.cli.inputs import options_of, picked
+from causalzoo.cli.results import paragraphs
 from causalzoo.cli.terminal import Output
 from causalzoo.formats.columns import match_columns
 from causalzoo.formats.tables import read_chunks, table_writer
@@ -55,7 +56,7 @@ def answer_cohort(
         seed = {"seed": derived(arguments.seed, "chunk", number)} if seeded else {}
         answers = query(_evidence(chunk, used, given), options | seed | {"executor": for_pieces})
         ranges = {ending: ranges_of(own, *range_options(arguments)) for ending, own in answers.items()}
-        return chunk, answers, ranges, whole_parts(answers.get(""), arguments)
+        return chunk, answers, ranges, whole_parts(next(iter(answers.values())), arguments)
 
     # This thread reads and writes while others answer. They hand their long work on in short pieces, which
     # an interrupt or an error cancels.
@@ -176,14 +177,11 @@ def _summary(
     data = {
         "question": title,
         "output": arguments.output,
-        "rows": tally.rows,
-        "impossible": tally.impossible,
-        "unanswered": tally.unanswered,
+        **picked(tally, "rows impossible unanswered"),
         "columns": list(names.values()),
         "averages": averages,
         "ignored": ignored,
-        "method": tally.method,
-        "stderr": tally.stderr,
+        **picked(tally, "method stderr"),
         "notes": notes,
     }
     return Output(lambda: "\n".join([*filter(None, parts), f"Wrote {arguments.output}."]), lambda: data)

@@ -5,32 +5,30 @@ from typing import Any
 
 from causalzoo.cli.answers import answer_data, by_state, by_target, range_options
 from causalzoo.cli.assignments import evidence
-from causalzoo.cli.inputs import default_do, do_of, model_of, targets_of
+from causalzoo.cli.inputs import default_do, do_of, given_of, model_of, targets_of, versus_of
 from causalzoo.cli.reports import compared
 from causalzoo.cli.rungs import has_cohort
 from causalzoo.cli.terminal import Output, width
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.comparisons import comparing
+from causalzoo.queries.comparisons.ladder import RUNGS
 from causalzoo.queries.rungs import counterfactual
 from causalzoo.queries.text.comparisons.layout import summary_text
 from causalzoo.queries.text.comparisons.summary import summarise
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model
 
-_RUNGS = ("baseline", "seeing", "doing", "imagining")
-
 
 def compare(arguments: Namespace) -> Output:
     model = model_of(arguments)
-    targets, do = targets_of(model, arguments), do_of(model, arguments.do, arguments.policy)
+    targets, do = targets_of(model, arguments), do_of(model, arguments)
     if not arguments.report and (arguments.data or arguments.fewest_cases is not None):
         raise QueryError("--data and --fewest-cases shape the page, so they go with --report FILE.html.")
-    if has_cohort(arguments):
-        return _for_cohort(arguments, model, targets, default_do(model) if do is None else do)
-    if do is None:
-        default_do(model)
-    versus = do_of(model, arguments.versus, arguments.versus_policy, "--versus")
-    result = compared(arguments, model, targets, do, versus)
+    settings = default_do(model) if do is None else do
+    if has_cohort(arguments, "report versus versus_policy scale event"):
+        return _for_cohort(arguments, model, targets, settings)
+    given, factual = evidence(model, arguments.given), evidence(model, arguments.factual, "--factual")
+    result = compared(arguments, model, targets, do, versus_of(model, arguments), given, factual)
     written = f"\nWrote {arguments.report}." if arguments.report else ""
 
     def text() -> str:
@@ -49,7 +47,7 @@ def _data(result: comparing.Comparison, arguments: Namespace) -> dict[str, Any]:
         "headline": opening and " ".join(sentence.strip() for sentence in opening.sentences),
         **{
             rung: None if answer is None else answer_data(answer, arguments)
-            for rung, answer in zip(_RUNGS, result.answers, strict=True)
+            for rung, answer in zip(RUNGS, result.answers, strict=True)
         },
         "gap": by_state(figures.states, gap) or by_target(result.doing, gap),
         "backdoors": [str(path) for path in result.backdoors],
@@ -63,12 +61,6 @@ def _for_cohort(arguments: Namespace, model: Model, targets: list[str], do: dict
     from causalzoo.cli.cohorts import answer_cohort
     from causalzoo.formats.columns import match_columns
 
-    for flag in ("report", "versus", "versus_policy", "scale", "event"):
-        if getattr(arguments, flag):
-            raise QueryError(
-                f"--{flag.replace('_', '-')} is for one question, so it cannot go with --cohort. "
-                "Leave one out, or use contrast for the effect in each row."
-            )
     facts = evidence(model, arguments.factual, "--factual")
     late = set(do)
     for name, variable in model.mechanisms.items():
@@ -86,6 +78,4 @@ def _for_cohort(arguments: Namespace, model: Model, targets: list[str], do: dict
         return {**seeing, " doing": before.doing, " imagining": imagining}
 
     note = "Seeing and doing use only the columns that the treatment cannot change. Imagining uses them all."
-    return answer_cohort(
-        arguments, model, query, evidence(model, arguments.given + arguments.factual), [note]
-    )
+    return answer_cohort(arguments, model, query, given_of(model, arguments), [note])

@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from causalzoo.cli.answers import refitted
 from causalzoo.cli.assignments import evidence, named, one_value, split
-from causalzoo.cli.inputs import do_of, literal, model_of, options_of, try_writing
+from causalzoo.cli.inputs import do_of, given_of, literal, model_of, options_of, picked
+from causalzoo.cli.results import rewrapped
 from causalzoo.cli.terminal import Output
 from causalzoo.queries.decisions import information, optimizing
 from causalzoo.queries.decisions.files import entries_of
@@ -15,15 +15,16 @@ from causalzoo.scm.model import Model
 from causalzoo.scm.states import match_state
 from causalzoo.scm.values import as_number, state_numbers
 
+_WORTH = "value cost net stderr method proven changes"
+
 
 def optimize(arguments: Namespace) -> Output:
     model = model_of(arguments)
-    try_writing(arguments.output)
     best = optimizing.optimize(model, **_problem(model, arguments))
     if arguments.output:
         best.policy.save(arguments.output)
     written = f"\nWrote {arguments.output}, which --policy reads." if arguments.output else ""
-    return Output(lambda: refitted(best) + written, lambda: _optimum(best) | {"output": arguments.output})
+    return Output(lambda: rewrapped(best) + written, lambda: _optimum(best) | {"output": arguments.output})
 
 
 def value_of_information(arguments: Namespace) -> Output:
@@ -40,16 +41,11 @@ def value_of_information(arguments: Namespace) -> Output:
     )
 
     def data() -> dict[str, Any]:
-        alone = {name: _worth(one) for name, one in worth.alone.items()}
+        alone = {name: picked(one, _WORTH) for name, one in worth.alone.items()}
         policies = {"before": _optimum(worth.before), "after": _optimum(worth.after)}
-        return _worth(worth) | {"alone": alone, **policies, "notes": worth.notes}
+        return picked(worth, _WORTH) | {"alone": alone, **policies, "notes": worth.notes}
 
-    return Output(lambda: refitted(worth), data)
-
-
-def _worth(worth: information.InformationValue) -> dict[str, Any]:
-    facts = ("value", "cost", "net", "stderr", "method", "proven", "changes")
-    return {name: getattr(worth, name) for name in facts}
+    return Output(lambda: rewrapped(worth), data)
 
 
 def _cost(model: Model, texts: list[str]) -> float | dict[str, float]:
@@ -61,8 +57,7 @@ def _cost(model: Model, texts: list[str]) -> float | dict[str, float]:
 
 
 def _optimum(best: optimizing.Optimum) -> dict[str, Any]:
-    facts = ("value", "stderr", "method", "proven", "bound", "notes")
-    return {name: getattr(best, name) for name in facts} | {"policy": list(entries_of(best.policy))}
+    return picked(best, "value stderr method proven bound notes") | {"policy": list(entries_of(best.policy))}
 
 
 def _problem(model: Model, arguments: Namespace) -> dict[str, Any]:
@@ -86,8 +81,8 @@ def _problem(model: Model, arguments: Namespace) -> dict[str, Any]:
             name: [as_number(name, cut) for cut in text.split(",")]
             for name, text in _by_variable(model, arguments.cuts, "--cuts")
         },
-        "do": do_of(model, arguments.do, arguments.policy),
-        "given": evidence(model, arguments.given),
+        "do": do_of(model, arguments),
+        "given": given_of(model, arguments),
         "minimize": arguments.minimize,
         **options_of(arguments),
     }

@@ -4,17 +4,9 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from causalzoo.cli.answers import paragraphs
-from causalzoo.cli.inputs import (
-    check_outputs,
-    layout_of,
-    literal,
-    model_of,
-    options_of,
-    pairs,
-    try_writing,
-)
-from causalzoo.cli.studies import records, reported
+from causalzoo.cli.flags import OF_A_DIAGRAM
+from causalzoo.cli.inputs import layout_of, literal, model_of, options_of, pairs, picked
+from causalzoo.cli.results import paragraphs, records, reported
 from causalzoo.cli.terminal import Output
 from causalzoo.formats import dagitty
 from causalzoo.formats.arviz_data import read_draws
@@ -29,43 +21,25 @@ from causalzoo.queries.fitting.formulas import parse
 from causalzoo.queries.text.display import Page, Printed, number_text
 from causalzoo.scm.errors import DataError, QueryError
 
-OF_A_DIAGRAM = ("parents", "edges", "formula", "family", "states", "discrete", "ordinal")
-
 
 def fit(arguments: Namespace) -> Output:
     checked_extension(arguments.output, (".nc",), "save a fit to")
-    try_writing(arguments.output)
-    fitted = fitting.fit(
-        unfitted(arguments),
-        arguments.data,
-        arguments.weights,
-        cluster=arguments.cluster,
-        weighting=arguments.weighting,
-        shared=arguments.shared,
-        posterior=arguments.posterior and read_draws(arguments.posterior),
-        keep=arguments.keep,
-        draws=arguments.draws,
-        **layout_of(arguments),
-        **options_of(arguments),
-    )
+    keywords = picked(arguments, "weights cluster weighting shared keep draws") | layout_of(arguments)
+    keywords["posterior"] = arguments.posterior and read_draws(arguments.posterior)
+    fitted = fitting.fit(unfitted(arguments), arguments.data, **keywords, **options_of(arguments))
     fitted.save(arguments.output, arguments.rows)
     notes = str(fitted).split("\n")
     own = arguments.function or (arguments.model if ".py:" in (arguments.model or "").lower() else None)
     ending = f"Wrote {arguments.output}. Use it as MODEL{f', with --function {own}' if own else ''}."
-    data = {
-        "output": arguments.output,
-        "converged": fitted.converged,
-        "methods": fitted.methods,
-        "notes": notes,
-    }
+    data = {"output": arguments.output, **picked(fitted, "converged methods"), "notes": notes}
     return Output(lambda: paragraphs([*notes, ending]), lambda: asdict(fitted.report) | data)
 
 
 def over(arguments: Namespace) -> Output:
     checked_extension(arguments.output, (".nc",), "save a fit to")
-    try_writing(arguments.output)
-    reading = {name: getattr(arguments, name) for name in ("weighting", "cluster", "id", "time")}
-    moved = _fitted(arguments).over(arguments.data, arguments.weights, arguments.seed, **reading)
+    moved = _fitted(arguments).over(
+        arguments.data, **picked(arguments, "weights seed weighting cluster id time")
+    )
     moved.save(arguments.output, arguments.rows)
     notes = [*str(moved).split("\n"), f"Wrote {arguments.output}. Use it as MODEL."]
     return Output(lambda: paragraphs(notes), lambda: {"output": arguments.output, "notes": notes})
@@ -81,14 +55,8 @@ class _Coefficients(Printed):
         )
 
     def page(self) -> Page:
-        return (
-            self.title,
-            [
-                ["term", *self.table],
-                *([term, *map(number_text, own)] for term, *own in self.table.itertuples()),
-            ],
-            [],
-        )
+        rows = ([term, *map(number_text, own)] for term, *own in self.table.itertuples())
+        return self.title, [["term", *self.table], *rows], []
 
     def plot(self) -> Any:
         return self.fitted.plot(self.arguments.data, self.arguments.variable, self.arguments.weights)
@@ -97,9 +65,8 @@ class _Coefficients(Printed):
 def coefficients(arguments: Namespace) -> Output:
     if (arguments.plot is None) != (arguments.data is None):
         raise QueryError("--plot draws the mechanism against the table in --data. Pass both, or neither.")
-    return reported(
-        arguments, lambda: _Coefficients(arguments), lambda found: {"terms": records(found.table)}
-    )
+    found = _Coefficients(arguments)
+    return reported(arguments, found, lambda: {"terms": records(found.table)})
 
 
 def _fitted(arguments: Namespace) -> FittedModel:
@@ -117,14 +84,12 @@ def unfitted(arguments: Namespace) -> Any:
             raise QueryError(f"{used[0]} describes a new model, so leave out {arguments.model}, or the flag.")
         if arguments.option or arguments.function or (function := function_named(arguments.model)) is None:
             return model_of(arguments)
-        check_outputs(arguments)
         return function  # which may need the data to be read
     if not used or arguments.option:
         raise QueryError(
             f"{arguments.verb} takes MODEL and DATA, or DATA and a diagram from --parents Y=X,Z, --formula "
             "or --edges."
         )
-    check_outputs(arguments)
     formulas = pairs((text.replace("~", "=", 1) for text in arguments.formula), "--formula")
     is_drawn = arguments.edges is not None and dagitty.holds_diagram(arguments.edges)
     drawn = dagitty.parse(arguments.edges) if is_drawn else dagitty.Dag()

@@ -4,6 +4,8 @@ import argparse
 import re
 from typing import Any
 
+OF_A_DIAGRAM = ("parents", "edges", "formula", "family", "states", "discrete", "ordinal")
+
 
 class Flag:
     """The help and the keywords of `add_argument`. `also` holds other spellings."""

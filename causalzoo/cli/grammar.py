@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import causalzoo
-from causalzoo.cli.flags import FLAGS, Flag
+from causalzoo.cli.flags import FLAGS, OF_A_DIAGRAM
 from causalzoo.scm.errors import QueryError, UnknownNameError, choices
 
 _ENGINE = "--method --samples --seed --device"
@@ -34,12 +34,12 @@ VERBS = {
         f"model target --given {_WHOLE}",
     ),
     "intervene": (
-        "rungs.intervene",
+        "rungs.altered",
         "rung 2: what happens if we act",
         f"model target --do --policy --given {_WHOLE}",
     ),
     "counterfactual": (
-        "rungs.counterfactual",
+        "rungs.altered",
         "rung 3: what would have happened instead",
         f"model target --do --policy --given --factual {_WHOLE}",
     ),
@@ -59,13 +59,13 @@ VERBS = {
         "the likeliest values of all the rest",
         "model --given --do --policy",
     ),
-    "average_effect": ("effects.effect", "treated less untreated, on average", _SCALED),
-    "effect_on_treated": ("effects.effect", "the same, among those who were treated", _SCALED),
-    "natural_direct_effect": ("effects.effect", "the effect that avoids the mediators", _MEDIATED),
-    "natural_indirect_effect": ("effects.effect", "the effect through the mediators", _MEDIATED),
-    "necessity": ("effects.effect", "the chance that the treatment was needed", _EFFECT),
-    "sufficiency": ("effects.effect", "the chance that it would have been enough", _EFFECT),
-    "necessity_and_sufficiency": ("effects.effect", "the chance that it decides the outcome", _EFFECT),
+    "average_effect": ("rungs.effect", "treated less untreated, on average", _SCALED),
+    "effect_on_treated": ("rungs.effect", "the same, among those who were treated", _SCALED),
+    "natural_direct_effect": ("rungs.effect", "the effect that avoids the mediators", _MEDIATED),
+    "natural_indirect_effect": ("rungs.effect", "the effect through the mediators", _MEDIATED),
+    "necessity": ("rungs.effect", "the chance that the treatment was needed", _EFFECT),
+    "sufficiency": ("rungs.effect", "the chance that it would have been enough", _EFFECT),
+    "necessity_and_sufficiency": ("rungs.effect", "the chance that it decides the outcome", _EFFECT),
     "over_time": (
         "studies.over_time",
         "a risk or a mean in each time slice, or its contrast",
@@ -87,7 +87,7 @@ VERBS = {
         f"model variables --treated --untreated --on-treated {_POLICIES} {_STUDY}",
     ),
     "attribute": (
-        "effects.attribute",
+        "attributing.attribute",
         "rank what would have prevented a failure",
         f"model --failure --given --log --repair --candidate {_ENGINE}",
     ),
@@ -115,7 +115,7 @@ VERBS = {
     "compare_estimators": (
         "estimators.compare_estimators",
         "the naive, adjusted, weighted, g-formula and doubly robust estimates",
-        f"inputs {_POLICIES} --scale --event --on-treated --level {_FITTING} --option --function --encoding "
+        f"inputs {_POLICIES} --scale --event --on-treated --level {_FITTING} "
         "--output --plot --balance --case-weights --plot-overlap --plot-balance",
     ),
     "simulate": (
@@ -153,15 +153,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         f"causalzoo {verb}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
     )
-    parser.set_defaults(verb=verb, handler=handler, **{key: flag.default for key, flag in _by_name().items()})
-    for key in [
-        *names.split(),
-        *["--option", "--function", "--encoding"] * names.startswith("model"),
-        "--json",
-    ]:
+    options = (name for name in FLAGS if name.startswith("-") and ":" not in name)
+    defaults = {name.lstrip("-").replace("-", "_"): FLAGS[name].default for name in options}
+    parser.set_defaults(verb=verb, handler=handler, **defaults)
+    of_the_model = ["--option", "--function", "--encoding"] * names.startswith(("model", "inputs"))
+    for key in [*names.split(), *of_the_model, "--json"]:
         FLAGS[key.rstrip("!")].add_to(parser, key.partition(":")[0].rstrip("!"), required=key.endswith("!"))
     # This lets a target follow the flags, which subparsers do not.
     arguments = parser.parse_intermixed_args(argv[1:])
+    if inputs := getattr(arguments, "inputs", None):
+        has_model = inputs[1:] and not any(getattr(arguments, flag) for flag in OF_A_DIAGRAM)
+        arguments.model, arguments.data, *arguments.target = inputs if has_model else [None, *inputs]
     _mark_encoding(arguments)
     return arguments
 
@@ -176,14 +178,6 @@ def _mark_encoding(arguments: argparse.Namespace) -> None:
             setattr(arguments, name, in_encoding(getattr(arguments, name), arguments.encoding))
         if not tables:
             arguments.option = [*arguments.option, f"encoding={arguments.encoding!r}"]
-
-
-def _by_name() -> dict[str, Flag]:
-    return {
-        name.lstrip("-").replace("-", "_"): flag
-        for name, flag in FLAGS.items()
-        if name.startswith("-") and ":" not in name
-    }
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -1,7 +1,6 @@
 """From arguments to a model, a target, interventions and the engine's settings."""
 
 import ast
-import contextlib
 import os
 from argparse import Namespace
 from collections.abc import Iterable
@@ -9,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from causalzoo.cli.assignments import evidence, interventions
-from causalzoo.formats.atomic import atomic_path
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.loading import function_in, load
 from causalzoo.queries.asking import target_names
-from causalzoo.scm.errors import CausalZooError, DataError, QueryError, UnknownNameError, choices
+from causalzoo.scm.errors import CausalZooError, QueryError, UnknownNameError, choices
 from causalzoo.scm.model import Model
 
 
 def model_of(arguments: Namespace) -> Model:
-    check_outputs(arguments)
     options = {name: literal(text) for name, text in pairs(arguments.option, "--option").items()}
     if arguments.function is not None:
         if not arguments.model.lower().endswith(".nc"):
@@ -60,13 +57,41 @@ def targets_of(model: Model, arguments: Namespace) -> list[str]:
     return target_names(model, arguments.target or None)
 
 
-def options_of(arguments: Namespace) -> Any:
-    """The keywords that every query takes."""
-    values = {name: getattr(arguments, name) for name in ("method", "samples", "seed", "device")}
-    return {name: value for name, value in values.items() if value is not None}
+def picked(source: object, names: str) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names.split()}
 
 
-def do_of(model: Model, texts: list[str], policies: list[str], flag: str = "--do") -> dict[str, Any] | None:
+def options_of(arguments: Namespace, names: str = "method samples seed device") -> dict[str, Any]:
+    """The flags that were given, as keywords: by default, those that every query takes."""
+    return {name: value for name, value in picked(arguments, names).items() if value not in (None, [])}
+
+
+def given_of(model: Model, arguments: Namespace) -> dict[str, Any]:
+    return evidence(model, arguments.given + arguments.factual)
+
+
+def do_of(model: Model, arguments: Namespace) -> dict[str, Any] | None:
+    return _settings(model, arguments.do, arguments.policy, "--do")
+
+
+def versus_of(model: Model, arguments: Namespace) -> dict[str, Any] | None:
+    return _settings(model, arguments.versus, arguments.versus_policy, "--versus")
+
+
+def policies_of(model: Model, arguments: Namespace) -> tuple[Any, Any]:
+    """`do` and `versus`. A scale without the second compares with the natural course, as `contrast` does."""
+    versus = versus_of(model, arguments)
+    return do_of(model, arguments), {} if versus is None and arguments.scale else versus
+
+
+def arms_of(model: Model, arguments: Namespace, treatment: str) -> dict[str, Any]:
+    return {
+        side: interventions(model, [f"{treatment}={value}"], f"--{side}")[treatment]
+        for side, value in options_of(arguments, "treated untreated").items()
+    }
+
+
+def _settings(model: Model, texts: list[str], policies: list[str], flag: str) -> dict[str, Any] | None:
     """The constants and the policies together, or None if there are neither."""
     do = interventions(model, texts, flag)
     for source in policies:
@@ -87,15 +112,10 @@ def event_of(model: Model, outcome: str, text: str | None) -> Any:
 def layout_of(arguments: Namespace) -> dict[str, Any]:
     """How long data are laid out. A variable may be named once for each of its absorbing states."""
     ends: dict[str, list[str]] = {}
-    for name, state in (
-        pair for text in arguments.absorbing for pair in pairs([text], "--absorbing").items()
-    ):
+    for text in arguments.absorbing:
+        ((name, state),) = pairs([text], "--absorbing").items()
         ends.setdefault(name, []).append(state)
-    return {
-        "id": arguments.id,
-        "time": arguments.time,
-        "absorbing": ends,
-    }
+    return options_of(arguments, "id time") | ({"absorbing": ends} if ends else {})
 
 
 def default_do(model: Model) -> dict[str, Any]:
@@ -126,27 +146,3 @@ def _policy(model: Model, source: str) -> dict[str, Any]:
     from causalzoo.queries.decisions.tables import load_policy
 
     return dict(load_policy(source, model))
-
-
-class _Abandoned(Exception):
-    """Leaves a write unfinished."""
-
-
-def try_writing(path: str | None) -> None:
-    """Refuse a destination that cannot be written now, and not after the work. Nothing is kept."""
-    if path is not None:
-        with contextlib.suppress(_Abandoned), atomic_path(path):
-            raise _Abandoned
-
-
-def check_outputs(arguments: Namespace) -> None:
-    """An output never takes the place of an input, whose other sheets, titles or comments it would lose."""
-    sources = [getattr(arguments, name, None) for name in ("model", "cohort", "data", "edges", "function")]
-    inputs = [source for source in (*sources, *arguments.policy, *arguments.versus_policy) if source]
-    inputs += [source.rpartition(":")[0] for source in inputs]
-    flags = ("output", "report", "plot", "plot_overlap", "plot_balance", "balance", "case_weights")
-    for output in filter(None, (getattr(arguments, flag) for flag in flags)):
-        for source in inputs:
-            files = os.path.expanduser(source), os.path.expanduser(output)
-            if all(map(os.path.isfile, files)) and os.path.samefile(*files):
-                raise DataError(f"The output {output} would replace the input {source}. Choose another name.")

@@ -2,16 +2,29 @@
 
 import functools
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from causalzoo.cli.answers import answer_output, refitted
-from causalzoo.cli.assignments import evidence
-from causalzoo.cli.figures import check_figure_path, write_figure
-from causalzoo.cli.inputs import default_do, do_of, event_of, model_of, options_of, targets_of
+from causalzoo.cli.answers import answer_output, answer_page
+from causalzoo.cli.flags import with_flags
+from causalzoo.cli.inputs import (
+    arms_of,
+    default_do,
+    do_of,
+    event_of,
+    given_of,
+    model_of,
+    options_of,
+    picked,
+    targets_of,
+    versus_of,
+)
+from causalzoo.cli.outputs import write_figure
+from causalzoo.cli.results import rewrapped
 from causalzoo.cli.terminal import Output
 from causalzoo.queries import explanations, rungs
 from causalzoo.queries.answers import Answer
+from causalzoo.queries.asking import target_names
 from causalzoo.queries.text.effects import compared_text, scaled_title, with_given
 from causalzoo.queries.text.phrases import evidence_text
 from causalzoo.scm.errors import QueryError
@@ -21,86 +34,105 @@ from causalzoo.scm.model import Model
 def observe(arguments: Namespace) -> Output:
     model = model_of(arguments)
     query = functools.partial(rungs.observe, model, targets_of(model, arguments))
-    return respond(arguments, model, query, evidence(model, arguments.given))
+    return respond(arguments, model, query, given_of(model, arguments))
 
 
-def intervene(arguments: Namespace) -> Output:
-    return _altered(arguments, rungs.intervene, lambda model: model.story.given)
-
-
-def counterfactual(arguments: Namespace) -> Output:
-    return _altered(
-        arguments, rungs.counterfactual, lambda model: {**model.story.given, **model.story.factual}
-    )
+def altered(arguments: Namespace) -> Output:
+    """`intervene` and `counterfactual`."""
+    model, targets, do, given = _altered(arguments, imagined=arguments.verb == "counterfactual")
+    query = functools.partial(getattr(rungs, arguments.verb), model, targets, do)
+    return respond(arguments, model, query, given)
 
 
 def contrast(arguments: Namespace) -> Output:
-    sides = arguments.policy + arguments.do, arguments.versus_policy + arguments.versus
+    model, targets, do, given = _altered(arguments, imagined=False)
+    versus, event = versus_of(model, arguments), event_of(model, targets[0], arguments.event)
 
-    def query(model: Model, targets: Any, do: Any, **keywords: Any) -> Answer:
-        versus = do_of(model, arguments.versus, arguments.versus_policy, "--versus")
-        if arguments.report:
-            from causalzoo.cli.reports import compared
-
-            compared(arguments, model, targets, do, versus or {})
-        event = event_of(model, targets[0], arguments.event)
+    def query(**keywords: Any) -> Answer:
         answer = rungs.contrast(model, targets, do, versus, scale=arguments.scale, event=event, **keywords)
-        if not (arguments.policy or arguments.versus_policy):
-            return answer
-        # Any two policies on the same variables would read alike.
-        first, second = (", ".join(side) for side in sides)
-        outcome = targets[0] if answer.measure is None else answer.measure.title
-        title = compared_text(outcome, [first or "the default action", second or "no change"])
-        answer.title = with_given(scaled_title(title, answer.scale), evidence_text(answer.asked))
+        if arguments.policy or arguments.versus_policy:
+            # Any two policies on the same variables would read alike.
+            first = ", ".join(arguments.policy + arguments.do) or "the default action"
+            second = ", ".join(arguments.versus_policy + arguments.versus) or "no change"
+            outcome = targets[0] if answer.measure is None else answer.measure.title
+            title = scaled_title(compared_text(outcome, [first, second]), answer.scale)
+            answer.title = with_given(title, evidence_text(answer.asked))
         return answer
 
-    return _altered(arguments, query, lambda model: model.story.given)
+    return respond(arguments, model, query, given, (targets[0], do, versus or {}))
+
+
+def effect(arguments: Namespace) -> Output:
+    """Any of the named effects, by the verb's name."""
+    from causalzoo.queries.effects import named, studies
+
+    model = model_of(arguments)
+    treatment, (outcome,) = model.variable(arguments.treatment).name, target_names(model, arguments.outcome)
+    keywords = arms_of(model, arguments, treatment) | options_of(arguments, "scale")
+    keywords["event"] = event_of(model, outcome, arguments.event)
+    if arguments.mediator:
+        keywords |= {"mediators": arguments.mediator, "total": arguments.total}
+    query = functools.partial(getattr(named, arguments.verb), model, treatment, outcome, **keywords)
+    sides = keywords.get("treated"), keywords.get("untreated")
+    arms = arguments.report and studies.study(model, treatment, outcome, *sides, None, None, {})
+    subject = arms and (outcome, arms.treated, arms.untreated)
+    return respond(arguments, model, query, given_of(model, arguments), subject)
 
 
 def most_probable(arguments: Namespace) -> Output:
     model = model_of(arguments)
-    do = do_of(model, arguments.do, arguments.policy)
-    found = explanations.most_probable(model, evidence(model, arguments.given), do)
-    data = {name: getattr(found, name) for name in ("values", "probability", "log_probability")}
-    return Output(lambda: refitted(found), lambda: data)
+    found = explanations.most_probable(model, given_of(model, arguments), do_of(model, arguments))
+    return Output(lambda: rewrapped(found), lambda: picked(found, "values probability log_probability"))
 
 
-def _altered(
-    arguments: Namespace, query: Callable[..., Answer], usual: Callable[[Model], Mapping[str, Any]]
-) -> Output:
+def _altered(arguments: Namespace, imagined: bool) -> tuple[Model, list[str], Any, dict[str, Any]]:
     """Without --do or --policy the model's own question fills in what is left out, as in `compare`."""
     model = model_of(arguments)
-    targets, do = targets_of(model, arguments), do_of(model, arguments.do, arguments.policy)
-    given = evidence(model, arguments.given + arguments.factual)
-    if do is None:
-        do = default_do(model)
-        given = given if given or arguments.cohort else dict(usual(model))
-    return respond(arguments, model, functools.partial(query, model, targets, do), given)
+    targets, do, given = targets_of(model, arguments), do_of(model, arguments), given_of(model, arguments)
+    if do is None and not (given or arguments.cohort):
+        given = {**model.story.given, **(model.story.factual if imagined else {})}
+    return model, targets, default_do(model) if do is None else do, given
 
 
 def respond(
-    arguments: Namespace, model: Model, query: Callable[..., Answer], given: dict[str, Any]
+    arguments: Namespace,
+    model: Model,
+    query: Callable[..., Answer],
+    given: dict[str, Any],
+    subject: Any = None,
 ) -> Output:
-    """Put `query(given=..., **options)` once, or to each row of the cohort."""
-    if not has_cohort(arguments):
-        if arguments.plot is not None:
-            check_figure_path(arguments.plot)
-        answer = query(given=given, **options_of(arguments))
-        if arguments.plot is not None:
-            write_figure(
-                arguments.plot, answer.plot, density=bool(arguments.quantile or arguments.cdf) or None
-            )
-        return answer_output(answer, arguments)
-    if arguments.plot is not None or arguments.draw is not None:
-        raise QueryError("--plot and --draw are for one question, so they cannot go with --cohort.")
-    from causalzoo.cli.cohorts import answer_cohort
+    """Put `query(given=..., **options)` once, or to each row of the cohort.
 
-    return answer_cohort(arguments, model, lambda rows, options: {"": query(given=rows, **options)}, given)
+    The `subject` of a report is an outcome and the two interventions that are compared.
+    """
+    if has_cohort(arguments, "plot draw report"):
+        from causalzoo.cli.cohorts import answer_cohort
+
+        return answer_cohort(arguments, model, lambda rows, more: {"": query(given=rows, **more)}, given)
+    answer, page = query(given=given, **options_of(arguments)), None
+    if arguments.plot is not None:
+        write_figure(arguments.plot, answer.plot, density=bool(arguments.quantile or arguments.cdf) or None)
+    if arguments.report and arguments.verb in ("contrast", "average_effect"):
+        from causalzoo.cli.reports import compared
+
+        compared(arguments, model, [subject[0]], subject[1], subject[2], given)
+    elif arguments.report:
+        from causalzoo.gallery.pages.effect import report_effect
+
+        title, rows, notes = page = answer_page(answer, arguments)
+        report_effect(answer, (title, rows, list(map(with_flags, notes))), subject[1:], arguments.report)
+    return answer_output(answer, arguments, page)
 
 
-def has_cohort(arguments: Namespace) -> bool:
-    if arguments.cohort is not None and arguments.output is None:
+def has_cohort(arguments: Namespace, only_for_one: str) -> bool:
+    if arguments.cohort is None:
+        if arguments.output is not None or arguments.ignore:
+            raise QueryError("-o and --ignore go with --cohort FILE. To keep one answer, use --json > FILE.")
+        return False
+    for name in options_of(arguments, only_for_one):
+        hint = "" if name in ("plot", "draw", "report") else ", or use contrast for the effect in each row"
+        flag = name.replace("_", "-")
+        raise QueryError(f"--{flag} is for one question, so it cannot go with --cohort. Leave one out{hint}.")
+    if arguments.output is None:
         raise QueryError("--cohort needs -o FILE, the table to write the answers to.")
-    if arguments.cohort is None and (arguments.output is not None or arguments.ignore):
-        raise QueryError("-o and --ignore go with --cohort FILE. To keep a single answer, use --json > FILE.")
-    return arguments.cohort is not None
+    return True

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from causalzoo.cli.answers import paragraphs
 from causalzoo.cli.inputs import model_of
+from causalzoo.cli.results import paragraphs
 from causalzoo.cli.terminal import Output, width
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.queries.text.display import label_text, wrapped

@@ -4,8 +4,7 @@ import secrets
 from argparse import Namespace
 
 from causalzoo import loading
-from causalzoo.cli.assignments import evidence
-from causalzoo.cli.inputs import do_of, model_of
+from causalzoo.cli.inputs import do_of, given_of, model_of
 from causalzoo.cli.terminal import Output
 from causalzoo.inference.batches import progress_bar
 from causalzoo.queries import simulation
@@ -18,8 +17,7 @@ def simulate(arguments: Namespace) -> Output:
     from causalzoo.formats.tables import table_writer
 
     model, count = model_of(arguments), arguments.n
-    do = do_of(model, arguments.do, arguments.policy)
-    given = evidence(model, arguments.given + arguments.factual)
+    do, given = do_of(model, arguments), given_of(model, arguments)
     seed = secrets.randbits(32) if arguments.seed is None else arguments.seed
     data = {"output": arguments.output, "rows": count, "columns": model.variables, "seed": seed}
     if arguments.output is None:

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from causalzoo.inference.planning.games.equilibria import rounded
+from causalzoo.inference.planning.games.equilibria import in_layer, rounded
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.agents.payoff_tables import PayoffTable, Player
 from causalzoo.queries.asking import Options, ask
@@ -47,7 +47,7 @@ class CausalGame(Printed):
         if layers not in self._tables:
             shares, tolerances = rounded(self.shares)
             for axis, layer in zip((1, 3), layers, strict=False):
-                shares, tolerances = _restricted(shares, axis, layer), _restricted(tolerances, axis, layer)
+                shares, tolerances = in_layer(shares, axis, layer), in_layer(tolerances, axis, layer)
             players = tuple(
                 own._replace(layer=layer) for own, layer in zip(self.players, layers, strict=True)
             )
@@ -78,13 +78,6 @@ class CausalGame(Printed):
         except (TooLargeError, NotExactError) as refusal:
             title, rows, sentences = self.table("L2").page()
             return title, rows, [*sentences, no_selection_note(refusal)]
-
-
-def _restricted(shares: np.ndarray, axis: int, layer: str) -> np.ndarray:
-    """One player's type is at `axis`, and the move after it."""
-    if layer == "L1":
-        return np.expand_dims(np.trace(shares, axis1=axis, axis2=axis + 1), (axis, axis + 1))
-    return shares.sum(axis, keepdims=True) if layer == "L2" else shares
 
 
 def causal_game(

@@ -14,6 +14,7 @@ from causalzoo.inference.planning.games.equilibria import (
     best_equilibrium,
     extreme_equilibria,
     normal_form,
+    tidied,
 )
 from causalzoo.queries.text.agents import equilibrium_text, payoff_page, strategy_text
 from causalzoo.queries.text.display import Page, Printed
@@ -41,11 +42,6 @@ class Equilibrium(NamedTuple):
         return equilibrium_text(self)
 
 
-def _tidied(payoffs: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
-    """Gains and losses that cancel leave 0, and no trace of rounding."""
-    return np.where(np.abs(payoffs) < tolerances / 10, 0.0, payoffs)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class PayoffTable(Printed):
     title: str
@@ -70,7 +66,7 @@ class PayoffTable(Printed):
             raise TooLargeError(
                 f"The table would have over {MOST_CELLS:,} cells. Ask for its equilibrium alone."
             )
-        return _tidied(normal_form(self.shares), normal_form(self.tolerances))
+        return tidied(normal_form(self.shares), normal_form(self.tolerances))
 
     @cached_property
     def strategies(self) -> list[list[str]]:
@@ -148,7 +144,7 @@ class PayoffTable(Printed):
         return 10 * (self._extremes[0] if self.listable else self._best)[1].tolerances
 
     def _equilibrium(self, mixtures: list[dict[str, float]], paid: Payoffs) -> Equilibrium:
-        return Equilibrium(tuple(mixtures), tuple(_tidied(*paid)[: len(self.players)].tolist()))
+        return Equilibrium(tuple(mixtures), tuple(tidied(*paid)[: len(self.players)].tolist()))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the table, with the equilibrium marked."""

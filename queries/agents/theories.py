@@ -1,16 +1,19 @@
 """Decision theories as a choice of where to cut the graph."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from causalzoo.inference.planning.decisions.regret import rounding
+from causalzoo.inference.planning.flips import Flip, flips_between
 from causalzoo.inference.settings import Settings
-from causalzoo.queries.agents.flips import Flip, Sweep, sweep, variants
+from causalzoo.queries.agents.variants import variants, varied
 from causalzoo.queries.asking import Options
-from causalzoo.queries.decisions.utility import expected, method_of, rounding
+from causalzoo.queries.decisions.utility import expected, method_of, own_utility
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
@@ -102,6 +105,16 @@ def decide(
     return Choice(node, bool(evidential), states, means, stderr, method_of(found.values()), model)
 
 
+class Sweep(NamedTuple):
+    """`first` is each agent's choice at the start of the range, or its tied choices."""
+
+    name: str
+    low: float
+    high: float
+    first: dict[str, list[State]]
+    flips: dict[str, list[Flip]]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Theories(Printed):
     """Each agent's `Choice`, by its name: `theories["timeless"]`."""
@@ -171,17 +184,18 @@ def decision_theories(
         )
 
     agents = {name: choose(loaded, name) for name in nodes}
-    return Theories(
-        agents, None if vary is None else sweep(*variants(model, loaded, vary), list(nodes), choose)
-    )
+    if vary is None:
+        return Theories(agents, None)
+    sweep = Sweep(*varied(vary), {}, {})
+    model_at = functools.cache(variants(model, loaded, sweep.name))
+    for name in nodes:
+        at = functools.partial(lambda name, value: choose(model_at(value), name), name)
+        sweep.first[name], sweep.flips[name] = flips_between(at, sweep.low, sweep.high)
+    return Theories(agents, sweep)
 
 
 def _or_default(model: Model, utility: Any) -> Any:
-    if utility is None and not (utility := model.story.utility or model.story.target):
-        raise QueryError(
-            f"{model.name} has no utility of its own, so name one, such as {model.variables[-1]!r}."
-        )
-    return utility
+    return own_utility(model, (model.story.utility or model.story.target) if utility is None else utility)
 
 
 def _named_cuts(model: Model, cuts: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:

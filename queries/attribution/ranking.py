@@ -51,7 +51,9 @@ def attribute(
     runs = Log(fault, given, seeded) if is_cohort(given) else Run(fault, given, seeded)
     # A log of failures alone holds no contrast, so the model has to supply the correlations.
     log = runs if isinstance(runs, Log) and (runs.failed == 0).any() else None
-    exact = [name for name in names if model.states(name) and options.get("method") != "sample"]
+    exact = [
+        name for name in names if model.states(name) and options.get("method", "auto") in ("auto", "exact")
+    ]
     searched = [name for name in exact if name not in (repairs or {})]
     known = all_at_once(runs, searched) if isinstance(runs, Run) else {}
     singly = sum(len(own) for name, own in trials.items() if name not in known)

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from causalzoo.inference.learning.cases import Cases, is_seen
-from causalzoo.inference.planning.decisions.axes import check_rows, finite_read, reads_from_cases
-from causalzoo.inference.planning.decisions.row_counts import counted
+from causalzoo.inference.planning.decisions.axes import check_rows, reads_from_cases
+from causalzoo.inference.planning.decisions.row_counts import recorded_rule
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.queries.decisions.problems import Reads, cuts_of, reads_of
 from causalzoo.queries.decisions.tables import PolicyTable
@@ -68,8 +66,4 @@ def _cloned(
             )
     axes = reads_from_cases([model.mechanisms[r] for r in reads], [records.columns[r] for r in reads], cuts)
     check_rows(name, axes)
-    counts, complete = counted(records, (*axes, finite_read(variable)))
-    totals, overall = counts.sum(-1, keepdims=True), counts.reshape(-1, counts.shape[-1]).sum(0)
-    probs = np.where(totals > 0, counts, overall) / np.where(totals > 0, totals, overall.sum())
-    reach, cases = np.asarray(totals[..., 0] / totals.sum()), np.asarray(complete.sum(-1))
-    return Rule(name, axes, variable.states, probs, reach=reach, cases=cases)
+    return recorded_rule(records, variable, axes)

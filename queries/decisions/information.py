@@ -1,4 +1,4 @@
-"""What it is worth to see more before deciding, and which distinctions in what is seen do not matter."""
+"""What it is worth to see more before deciding."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
+from causalzoo.inference.planning.decisions.regret import TIE
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.optimizing import STARTS, best_for
@@ -76,7 +75,7 @@ class InformationValue(Printed):
         self.method = method_of([before, self.after])
         self.proven = before.proven and self.after.proven
         self.value, self.stderr = _gain(offer, before, self.after)
-        if self.value <= 1e-12 * abs(before.value):
+        if self.value <= TIE * abs(before.value):
             # Whoever sees more can still act as before.
             self.value, self.after = 0.0, before
         costs = offer.costs
@@ -88,16 +87,9 @@ class InformationValue(Printed):
     @cached_property
     def changes(self) -> dict[str, float]:
         """The decisions that change, each with the chance that it departs from its old rule."""
-        found = {}
-        for name, new in self.after.policy.rules.items():
-            old = self.before.policy.rules[name]
-            was, now = old.on(new.reads).argmax(-1), new.probs.argmax(-1)
-            if new.numeric:
-                numbers = np.array(old.actions)[was], np.array(new.actions)[now]
-                was, now = 0, ~np.isclose(*numbers, rtol=1e-6, atol=0)
-            if chance := float((new.reach * (was != now)).sum()):
-                found[name] = chance
-        return found
+        old = self.before.policy.rules
+        chances = {name: new.departure(old[name]) for name, new in self.after.policy.rules.items()}
+        return {name: chance for name, chance in chances.items() if chance}
 
     @cached_property
     def alone(self) -> dict[str, "InformationValue"]:

@@ -10,7 +10,7 @@ from causalzoo.inference.planning.decisions.state_aggregation import aggregated
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.decisions.optimizing import best_for
 from causalzoo.queries.decisions.problems import Reads, Task, reads_of
-from causalzoo.queries.decisions.utility import Utility, rounding
+from causalzoo.queries.decisions.utility import Utility
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do
 from causalzoo.queries.rungs import Source
@@ -78,7 +78,7 @@ def mergeable_states(
         raise TooLargeError(
             f"{name} has {len(states):,} values, and the limit is {_MOST_STATES:,}. Round it."
         )
-    limits = [(own - rounding(own), own + rounding(own) + tolerance) for own in values]
-    possible = [state for state in range(len(states)) if any(np.isfinite(own[state]).any() for own in values)]
-    fine, coarse = ([[states[one] for one in group] for group in own] for own in aggregated(limits, possible))
-    return Merges(name, fine, coarse, [state for place, state in enumerate(states) if place not in possible])
+    groups = aggregated(values, tolerance)
+    fine, coarse = ([[states[one] for one in group] for group in own] for own in groups)
+    possible = {state for group in fine for state in group}
+    return Merges(name, fine, coarse, [state for state in states if state not in possible])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from causalzoo.inference.planning.decisions.regret import criteria, least
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.scenarios import Scenarios, scenarios_of
@@ -51,18 +52,7 @@ class RobustChoice(Printed):
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """The columns of `table`. A scenario of weight zero counts in none of them."""
-        sign, possible = -1 if self.minimize else 1, self.weights > 0
-        gains, weights = sign * self.means[possible], self.weights[possible]
-        regrets = gains.max(1, keepdims=True) - gains
-        regrets[regrets <= 1e-12 * np.abs(gains)] = 0
-        best = regrets == 0
-        return {
-            "expected": sign * (weights @ gains),
-            "worst case": sign * gains.min(0),
-            "expected regret": weights @ regrets,
-            "worst regret": regrets.max(0),
-            "chance best": weights @ (best / best.sum(1, keepdims=True)),
-        }
+        return criteria(self.means, self.weights, -1 if self.minimize else 1)
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -82,8 +72,7 @@ class RobustChoice(Printed):
 
     def _least(self, losses: np.ndarray) -> Any:
         """Of the policies that tie, the one with the best expected value."""
-        tied = losses <= losses.min() + 1e-12 * abs(losses.min())
-        return self.policies[np.where(tied, self.columns["expected regret"], np.inf).argmin()]
+        return self.policies[least(losses, self.columns["expected regret"])]
 
     @property
     def best(self) -> Any:

@@ -18,7 +18,7 @@ from causalzoo.queries.decisions.sites import Site, changed
 from causalzoo.queries.decisions.utility import Utility, ask_utility, method_of
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
-from causalzoo.queries.text.display import label_text
+from causalzoo.queries.text.decisions import scenario_text
 from causalzoo.scm.errors import ImpossibleEvidenceError, QueryError, TooLargeError
 from causalzoo.scm.model import Model
 from causalzoo.scm.reading import as_model
@@ -106,22 +106,13 @@ def _of_model(model: Model, over: Any) -> Scenarios:
         changes = several("over", over)
         _check_count(len(changes), MOST_SCENARIOS)
     sites = [changed(model, one, "over") for one in changes]
-    labels = [_label(place, one) for place, one in enumerate(changes)]
+    labels = [scenario_text(place, one) for place, one in enumerate(changes)]
     names = dict.fromkeys(name for one in changes for name in one or ())
     if not names or any(site.do for site in sites):
         _check_count(len(sites), MOST_SITES)
         return Scenarios("scenario", labels, list(map(Group, sites)))
     draws = {name: torch.stack([site.model.parameters[name].value for site in sites]) for name in names}
     return Scenarios("scenario", labels, [Group(Site(model, {}), draws)])
-
-
-def _label(place: int, changes: Mapping[str, Any] | None) -> str:
-    values = {
-        name: one.item() if getattr(one, "ndim", None) == 0 else one for name, one in (changes or {}).items()
-    }
-    if not all(isinstance(value, str | int | float) for value in values.values()):
-        return f"scenario {place}"
-    return ", ".join(f"{name} = {label_text(value)}" for name, value in values.items()) or "as it is"
 
 
 def _check_count(count: int, most: int) -> None:

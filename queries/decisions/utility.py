@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.planning.decisions.terms import Payoffs, Scored, scored
 from causalzoo.inference.settings import Settings
@@ -130,13 +128,6 @@ def expected(
     assert estimate.means is not None
     error = 0.0 if estimate.means_error is None else float(estimate.means_error[0, 0])
     return Mean(float(estimate.means[0, 0]), error, estimate.method)
-
-
-def rounding(means: np.ndarray) -> np.ndarray:
-    """How far rounding may have moved each mean, which may be what is left of larger terms."""
-    sizes = np.abs(means)
-    # The cap keeps ordinary payoffs apart beside a penalty such as -1e30.
-    return 1e-12 * sizes + min(1e-12 * np.nanmax(sizes), 1e-6)
 
 
 def method_of(results: Iterable[Any]) -> str:

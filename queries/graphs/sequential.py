@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from causalzoo.inference.identification.sequential_backdoor import Plan, Steps, adjustment_sequence
 from causalzoo.queries.graphs.diagrams import Names, check_apart, graph_of, names_in
 from causalzoo.queries.text.display import Page, Printed
-from causalzoo.queries.text.graphs import identification_page
+from causalzoo.queries.text.graphs import hidden_read_text, identification_page
 from causalzoo.scm.errors import QueryError
 
 if TYPE_CHECKING:
@@ -73,6 +73,6 @@ def sequential_backdoor(model: Any, policy: Any, target: Names, *, hidden: Names
     for decision in reads:
         for name in reads[decision]:
             if name in problem.hidden:
-                return Identification(False, {}, f"{decision} reads {name}, which is hidden")
+                return Identification(False, {}, hidden_read_text(decision, name))
     steps, reason = adjustment_sequence(problem, timeline)
     return Identification(not reason, steps, reason)

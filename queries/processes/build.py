@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from causalzoo.inference.planning.processes.chains import snap
 from causalzoo.inference.planning.processes.records import MDP, POMDP, Rows, pack
 from causalzoo.queries.processes import arrays
 from causalzoo.scm.errors import ModelError
@@ -50,7 +49,7 @@ def mdp(
         arrays.check_entries("rewards", rewards, axes, signed=True)
     return MDP(
         moves=moves,
-        mean_rewards=arrays.frozen(rewards.copy() if move_rewards is None else _mean(moves, move_rewards)),
+        mean_rewards=arrays.frozen(rewards.copy() if move_rewards is None else moves.mean(move_rewards)),
         move_rewards=move_rewards,
         start=arrays.law_over("start", start, "state", state_labels),
         discount=_discount(discount),
@@ -95,13 +94,6 @@ def _moves(transitions: np.ndarray, axes: arrays.Axes) -> Rows:
     if miss > _SUMMING:
         rows.data /= np.repeat(sums, np.diff(rows.indptr))
     return moves
-
-
-def _mean(moves: Rows, rewards: Rows) -> np.ndarray:
-    count = rewards.distinct.shape[0]
-    pairs, which = np.unique((moves.index * count + rewards.index).ravel(), return_inverse=True)
-    paid = moves.distinct[pairs // count].multiply(rewards.distinct[pairs % count])
-    return snap(paid.sum(axis=1), abs(paid).sum(axis=1))[which].reshape(moves.index.shape)
 
 
 def _discount(given: Any) -> float:

@@ -124,6 +124,15 @@ def robust_notes(choice: Any) -> list[str]:
     ]
 
 
+def scenario_text(place: int, changes: Mapping[str, Any] | None) -> str:
+    values = {
+        name: one.item() if getattr(one, "ndim", None) == 0 else one for name, one in (changes or {}).items()
+    }
+    if not all(isinstance(value, str | int | float) for value in values.values()):
+        return f"scenario {place}"
+    return ", ".join(f"{name} = {label_text(value)}" for name, value in values.items()) or "as it is"
+
+
 def robust_title(utility: Any, count: int, kind: str, minimize: bool) -> str:
     goal = "lower" if minimize else "higher"
     return f"Mean of {utility_text(utility)} over {count:,} {kind}{'s' * (count > 1)} ({goal} is better)"

@@ -21,6 +21,10 @@ def influence_text(cause_role: str, cause: str, effect_role: str, effect: str) -
     return f"{cause_role} {cause} acts directly on {effect_role} {effect}"
 
 
+def hidden_read_text(decision: str, name: str) -> str:
+    return f"{decision} reads {name}, which is hidden"
+
+
 def identification_page(covariates: Mapping[str, Sequence[str]], reason: str) -> Page:
     if reason:
         return f"Not identified by the sequential back-door criterion: {reason}.", [], []

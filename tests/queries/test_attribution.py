@@ -194,6 +194,11 @@ def test_one_pass_agrees_with_a_question_for_each_repair(seen, monkeypatch):
     assert together.coupling == singly.coupling
 
 
+def test_many_candidates_take_the_method_that_is_asked_for():
+    causes = cz.attribute(cz.load(relay, stages=9), {"Stage_9": 0}, method="pyro", samples=2000, seed=0)
+    assert {repair.figures.method for repair in causes.found.values()} == {"pyro"}
+
+
 def test_an_impossible_run_is_refused_in_a_long_chain():
     with pytest.raises(cz.ImpossibleEvidenceError):
         cz.attribute(cz.load(relay, stages=12), {"Stage_12": 0}, {"Stage_2": 0, "Stage_5": 1})

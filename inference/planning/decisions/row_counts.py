@@ -10,7 +10,7 @@ import numpy as np
 
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.learning.cases import Cases, is_seen
-from causalzoo.inference.planning.decisions.axes import Read
+from causalzoo.inference.planning.decisions.axes import Read, finite_read, rows_of
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.inference.rows import cell_numbers
 from causalzoo.inference.sampling.engine import forward
@@ -18,14 +18,23 @@ from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import solve_one
 from causalzoo.inference.worlds import UNTOUCHED, Allowed, Question
 from causalzoo.scm.errors import NotExactError, TooLargeError
-from causalzoo.scm.model import Model
+from causalzoo.scm.model import Model, Variable
 
 _MOST_PASSES = 500
 _SIMULATED = 2**18
 _NEAR = 0.25  # standard deviations, within which a recorded number is like the chosen one
 
 
-def counted(cases: Cases, axes: Sequence[Read]) -> tuple[np.ndarray, np.ndarray]:
+def recorded_rule(cases: Cases, variable: Variable, reads: tuple[Read, ...]) -> Rule:
+    """Each action as often as the records take it. A row that none shows takes the frequencies of all."""
+    counts, complete = _counted(cases, (*reads, finite_read(variable)))
+    totals, overall = counts.sum(-1, keepdims=True), counts.reshape(-1, counts.shape[-1]).sum(0)
+    probs = np.where(totals > 0, counts, overall) / np.where(totals > 0, totals, overall.sum())
+    reach, behind = np.asarray(totals[..., 0] / totals.sum()), np.asarray(complete.sum(-1))
+    return Rule(variable.name, reads, variable.states or (), probs, reach=reach, cases=behind)
+
+
+def _counted(cases: Cases, axes: Sequence[Read]) -> tuple[np.ndarray, np.ndarray]:
     """The records in each cell, where EM shares out those with blanks; and the complete records alone."""
     shape = [len(axis) for axis in axes]
     columns = [np.where(is_seen(cases.columns[a.name]), a.rows(cases.columns[a.name]), -1) for a in axes]
@@ -65,8 +74,7 @@ def with_cases(model: Model, rule: Rule, evidence: Sequence[tuple[str, Allowed]]
     columns, shares = _natural(model, names)
     for name, allowed in limits.items():
         shares = shares * allowed.holds(columns[name])
-    places = [read.rows(columns[read.name]) for read in rule.reads]
-    rows = cell_numbers(places, [*map(len, rule.reads)], len(shares))
+    rows = rows_of(rule.reads, [columns[read.name] for read in rule.reads], len(shares))
     taken, natural = rule.probs.argmax(-1).reshape(-1)[rows], columns[rule.name]
     if rule.numeric:
         alike = np.abs(np.array(rule.actions)[taken] - natural) <= _NEAR * natural.std()

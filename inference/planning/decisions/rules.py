@@ -58,6 +58,14 @@ class Rule:
         picked = self.probs[tuple(index[read.name] for read in self.reads)]
         return np.broadcast_to(picked, (*map(len, reads), len(self.actions)))
 
+    def departure(self, old: "Rule") -> float:
+        """The chance of acting otherwise than an `old` rule, which reads no more."""
+        was, now = old.on(self.reads).argmax(-1), self.probs.argmax(-1)
+        differs = was != now
+        if self.numeric:
+            differs = ~np.isclose(np.array(old.actions)[was], np.array(self.actions)[now], rtol=1e-6, atol=0)
+        return float((self.reach * differs).sum())
+
 
 def filled(probs: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The choices, where a row that is not `known` takes the commonest of the known rows most like it."""

@@ -27,7 +27,7 @@ from causalzoo.inference.planning.decisions.rules import (
     is_whole,
     with_fewer_cuts,
 )
-from causalzoo.inference.planning.decisions.thresholds import Banded, pooled, sharpened
+from causalzoo.inference.planning.decisions.thresholds import Banded, Trials, sharpened
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.particles import Particles
 from causalzoo.inference.sampling.proposals import proposal_for
@@ -66,12 +66,12 @@ class _Actor:
         return reach, np.bincount(rows, weights * utilities, size) / np.where(reach > 0, reach, np.nan)
 
     def sharpen(self, axes: Sequence[int], actions: np.ndarray, tried: Sequence[_Cases]) -> None:
-        """From the cases under each action: ignore a read that does not pay, and add the cuts that do."""
+        """`tried` holds the cases under each of the `actions`."""
         assert self.table is not None and self.met is not None
         weights, utilities, columns = zip(*tried, strict=True)
         table = Banded(self.reads, np.searchsorted(actions, self.table), self.met)
-        cases = axes, columns[0], np.stack(weights), np.stack(utilities)
-        self.reads, chosen, self.met = sharpened(pooled(table, *cases), *cases)
+        trials = Trials(columns[0], np.stack(weights), np.stack(utilities))
+        self.reads, chosen, self.met = sharpened(table, axes, trials)
         self.table = actions[chosen]
 
     def __call__(self, *seen: Tensor) -> Tensor:

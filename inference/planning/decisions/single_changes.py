@@ -28,10 +28,10 @@ Seen = Sequence[tuple[Place, Allowed]]
 
 
 class Split(NamedTuple):
-    """For each state of a variable: its probability, and the event's in it. NaN if there is none."""
+    """For each state of a variable: its probability, alone and jointly with the event."""
 
     shares: np.ndarray
-    chances: np.ndarray
+    joint: np.ndarray
 
 
 def when_seen(model: Model, names: Sequence[str], event: Event) -> dict[str, Split]:
@@ -59,7 +59,9 @@ def when_set(
     world = World(settings)
     weights = {(world, switches[name].name): np.eye(size + 1)[-1] for name, size in sizes.items()}
     splits, couplings = _splits(model, weights, world, event, seen)
-    return {name: split.chances[:-1] for name, split in zip(names, splits, strict=True)}, couplings
+    with np.errstate(invalid="ignore"):
+        chances = [(joint / shares)[:-1] for shares, joint in splits]
+    return dict(zip(names, chances, strict=True)), couplings
 
 
 def _splits(
@@ -78,8 +80,8 @@ def _splits(
     walk, splits = messages.walk([own.astype(complex) for own in weights.values()]), []
     for leaf, own in enumerate(weights.values()):
         message = np.broadcast_to(walk.look(leaf), own.shape)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            splits.append(Split(message.real / message.real.sum(), message.imag / STEP / message.real))
+        total = message.real.sum() or np.nan
+        splits.append(Split(message.real / total, message.imag / STEP / total))
     return splits, network.couplings
 
 

@@ -4,16 +4,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from causalzoo.inference.planning.decisions.regret import rounding
+
 Groups = list[list[int]]
 
 
-def aggregated(
-    limits: Sequence[tuple[np.ndarray, np.ndarray]], possible: Sequence[int]
-) -> tuple[Groups, Groups]:
-    """The `possible` states, grouped by equal values of every action, and more coarsely by the best action.
+def aggregated(values: Sequence[np.ndarray], tolerance: float) -> tuple[Groups, Groups]:
+    """The possible states, grouped by equal values of every action, and more coarsely by the best action.
 
-    `limits` has, for each decision, the least and the most that a value can be, as (state, row, action).
+    `values` are those of each decision, as (state, row, action).
     """
+    limits = [(own - rounding(own), own + rounding(own) + tolerance) for own in values]
+    possible = np.flatnonzero(np.any([np.isfinite(own).any((1, 2)) for own in values], 0)).tolist()
 
     # NaN marks a row that cannot arise, and so stands in the way of no merge.
     def same_values(group: list[int]) -> bool:

@@ -27,6 +27,14 @@ class Banded(NamedTuple):
     met: np.ndarray
 
 
+class Trials(NamedTuple):
+    """`columns` hold what some cases read, and the other two are shaped (actions, cases)."""
+
+    columns: Sequence[np.ndarray]
+    weights: np.ndarray
+    utilities: np.ndarray
+
+
 class _End(NamedTuple):
     gain: float
     row: int
@@ -35,20 +43,28 @@ class _End(NamedTuple):
     action: int
 
 
-def pooled(
-    table: Banded,
-    axes: Sequence[int],
-    columns: Sequence[np.ndarray],
-    weights: np.ndarray,
-    utilities: np.ndarray,
-) -> Banded:
+def sharpened(table: Banded, axes: Sequence[int], trials: Trials) -> Banded:
+    """Ignore those of the `axes` that do not pay, and add the cuts along them that do."""
+    table = _pooled(table, axes, trials)
+    for axis in axes:
+        if table.chosen.size * (1 + _MOST_ADDED / len(table.reads[axis])) > MOST_CASES:
+            break
+        rows, worth = _worth(table, trials)
+        ends = _better_ends(
+            rows, trials.columns[axis], worth - worth[table.chosen[rows], np.arange(len(rows))]
+        )
+        table = _divided(table, axis, sorted(ends, reverse=True)[:_MOST_ADDED])
+    return table
+
+
+def _pooled(table: Banded, axes: Sequence[int], trials: Trials) -> Banded:
     """One action along an axis, unless its bands gain over a standard error on held-out cases.
 
     That is judged apart for each setting of the other reads, those that are not among the `axes`.
     """
-    size, cases = table.chosen.size, np.arange(weights.shape[1])
-    rows, folds = rows_of(table.reads, columns, len(cases)), cases % _FOLDS
-    worth = _worth(table, rows, weights, utilities)
+    (rows, worth), size = _worth(table, trials), table.chosen.size
+    cases = np.arange(len(rows))
+    folds = cases % _FOLDS
 
     def held_out(groups: np.ndarray) -> np.ndarray:
         """What each case gets from the action that is best for its group in the other folds."""
@@ -66,36 +82,21 @@ def pooled(
         groups = np.where(pays[settings], groups, joined)
     groups = groups.ravel()
     best = np.stack([np.bincount(groups[rows], one, size) for one in worth]).argmax(0)
-    changes = (np.bincount(groups)[groups] > 1) & (
-        np.bincount(groups[rows], weights.sum(0), size)[groups] > 0
-    )
-    return table._replace(chosen=np.where(changes, best[groups], table.chosen))
+    met = np.bincount(groups[rows], trials.weights.sum(0), size) > 0
+    changes = (np.bincount(groups, minlength=size) > 1) & met
+    return table._replace(chosen=np.where(changes[groups], best[groups], table.chosen))
 
 
-def sharpened(
-    table: Banded,
-    axes: Sequence[int],
-    columns: Sequence[np.ndarray],
-    weights: np.ndarray,
-    utilities: np.ndarray,
-) -> Banded:
-    """`weights` and `utilities` are shaped (actions, cases), and `columns` hold what the cases read."""
-    cases = np.arange(weights.shape[1])
-    for axis in axes:
-        if table.chosen.size * (1 + _MOST_ADDED / len(table.reads[axis])) > MOST_CASES:
-            break
-        rows = rows_of(table.reads, columns, len(cases))
-        worth = _worth(table, rows, weights, utilities)
-        ends = _better_ends(rows, columns[axis], worth - worth[table.chosen[rows], cases])
-        table = _divided(table, axis, sorted(ends, reverse=True)[:_MOST_ADDED])
-    return table
+def _worth(table: Banded, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's row, and its weighted utility under each action.
 
-
-def _worth(table: Banded, rows: np.ndarray, weights: np.ndarray, utilities: np.ndarray) -> np.ndarray:
-    """Weights may differ between the actions, so a row's own level must not count as a gain."""
+    Weights may differ between the actions, so a row's own level must not count as a gain.
+    """
+    columns, weights, utilities = trials
+    rows = rows_of(table.reads, columns, weights.shape[1])
     taken = table.chosen[rows], np.arange(len(rows))
     level = np.bincount(rows, (weights * utilities)[taken]) / np.bincount(rows, weights[taken]).clip(1e-300)
-    return weights * (utilities - level[rows])
+    return rows, weights * (utilities - level[rows])
 
 
 def _better_ends(rows: np.ndarray, column: np.ndarray, gains: np.ndarray) -> list[_End]:

@@ -39,15 +39,23 @@ def rounded(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(real, shares, 0.0), _ROUNDING * (sizes + floor)
 
 
-def plans(types: int, moves: int) -> np.ndarray:
-    """Every pure strategy, as a row with a move for each type."""
-    return np.array(list(itertools.product(range(moves), repeat=types)))
+def tidied(payoffs: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """Gains and losses that cancel leave 0, and no trace of rounding."""
+    return np.where(np.abs(payoffs) < tolerances / 10, 0.0, payoffs)
+
+
+def in_layer(shares: np.ndarray, axis: int, layer: str) -> np.ndarray:
+    """The shares of a player who keeps to a layer. Its natural move is at `axis`, and its move after that."""
+    if layer == "L1":
+        return np.expand_dims(np.trace(shares, axis1=axis, axis2=axis + 1), (axis, axis + 1))
+    return shares.sum(axis, keepdims=True) if layer == "L2" else shares
 
 
 def normal_form(shares: np.ndarray) -> np.ndarray:
-    """Each player's payoff, by the pure strategies of both."""
+    """Each player's payoff, by the pure strategies of both. Each has a move for every type."""
     first, second = (
-        np.eye(moves)[plans(types, moves)] for types, moves in (shares.shape[1:3], shares.shape[3:])
+        np.array(list(itertools.product(np.eye(moves), repeat=types)))
+        for types, moves in (shares.shape[1:3], shares.shape[3:])
     )
     return np.einsum("piajb,sia,tjb->pst", shares, first, second, optimize=True)
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from causalzoo.inference.planning.processes.chains import snap
 from causalzoo.scm.states import State
 
 _BLOCK = 2**21  # cells that stay in the cache between the passes over them
@@ -35,6 +36,13 @@ class Rows:
         if not values.any():
             return np.zeros(self.index.shape)
         return (self.distinct @ values).take(self.index)
+
+    def mean(self, rewards: "Rows") -> np.ndarray:
+        """Σ_s' self[s, a, s'] rewards[s, a, s'], shaped (S, A)."""
+        count = rewards.distinct.shape[0]
+        pairs, which = np.unique((self.index * count + rewards.index).ravel(), return_inverse=True)
+        paid = self.distinct[pairs // count].multiply(rewards.distinct[pairs % count])
+        return snap(paid.sum(axis=1), abs(paid).sum(axis=1))[which].reshape(self.index.shape)
 
     def under(self, actions: np.ndarray) -> sparse.csr_array:
         """The (S, S) matrix of rows [s, actions[s]]."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from torch import Tensor
 from causalzoo.inference.worlds import Node, World
 from causalzoo.scm.errors import NotExactError
 from causalzoo.scm.expressions import Expression
-from causalzoo.scm.laws import Law
-from causalzoo.scm.model import Model
+from causalzoo.scm.laws import Deterministic, Law
+from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.tabulation import has_small_table, probabilities, refuse_large, table
 
 DRAWS = "draws"  # the axis along which the parameters vary
@@ -111,6 +111,14 @@ def finite_domains(model: Model, nodes: Sequence[Node], targets: Sequence[Node])
                 continue
     finite = all(node in grids.domains for node in targets)
     return [grids.domains[node] for node in targets] if finite else None
+
+
+def computed(model: Model, variable: Variable, known: Mapping[str, float]) -> Any:
+    """A variable's value if it has no noise and its parents are all `known`, and otherwise None."""
+    if not (isinstance(variable.law, Deterministic) and known.keys() >= set(variable.parents)):
+        return None
+    inputs = {name: torch.from_numpy(np.array(known[name])) for name in variable.parents}
+    return variable.law_given({**model.parameter_values, **inputs}).push(torch.zeros(())).item()
 
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -42,7 +42,7 @@ class Settings:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Settings":
-        known = [own.name for own in fields(cls)]
+        known = cls.__dataclass_fields__
         for name in options.keys() - known:
             raise QueryError(f"This call takes no keyword {name!r}. {choices(name, known)}")
         return cls(**options)

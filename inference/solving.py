@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from causalzoo.inference.as_drawn import seen_as_drawn
 from causalzoo.inference.as_recorded import as_recorded
 from causalzoo.inference.batches import each, progress_bar
 from causalzoo.inference.engines import Engine, Job, Offer
@@ -14,7 +15,6 @@ from causalzoo.inference.exact.elimination import Elimination
 from causalzoo.inference.exact.single import Compiled
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.gaussian.engine import ConditionalGaussian, LinearGaussian
-from causalzoo.inference.joint_draws import seen_as_drawn
 from causalzoo.inference.pyro.engine import Literal
 from causalzoo.inference.regression.deferred import DeferredStandardisation
 from causalzoo.inference.rows import distinct_rows

@@ -11,8 +11,8 @@ from causalzoo.inference.distributions import Mixture
 from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.fit_record import as_fitted, is_fitted
 from causalzoo.inference.numerics.seeds import generator
+from causalzoo.inference.predictive import mixture_of
 from causalzoo.inference.settings import Settings
-from causalzoo.inference.wholes import mixture_of
 from causalzoo.queries.asking import refusal
 from causalzoo.queries.estimated import Asked, Estimated
 from causalzoo.queries.text.answers import answer_rows, notes

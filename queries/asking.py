@@ -10,13 +10,13 @@ from typing import Any, TypedDict
 from causalzoo.formats.paths import in_encoding
 from causalzoo.inference.estimates import IMPOSSIBLE, Estimate
 from causalzoo.inference.exact.single import Compiled
+from causalzoo.inference.noise_sites import noise_names, with_noise_sites
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import compiled, solve_one, solve_rows
 from causalzoo.inference.worlds import UNTOUCHED, Place, Question, World
 from causalzoo.progress import progress_bar
 from causalzoo.queries.estimated import Asked
 from causalzoo.queries.evidence import Evidence, Given
-from causalzoo.queries.noise_sites import noise_names, with_noise_sites
 from causalzoo.queries.text.phrases import evidence_text, listed
 from causalzoo.scm.checking import check_values
 from causalzoo.scm.errors import ImpossibleEvidenceError, QueryError, SamplingError, UnfollowableError
@@ -46,11 +46,9 @@ def target_names(model: Model, target: Target) -> list[str]:
     if isinstance(target, str):
         if target in model.vectors:
             return list(model.vectors[target].flat)
-        return (
-            [target]
-            if target in model.mechanisms
-            else noise_names(model, target) or [model.variable(target).name]
-        )
+        if target in model.mechanisms:
+            return [target]
+        return noise_names(model, target) or [model.variable(target).name]
     if target is None:
         if model.story.target is None:
             raise QueryError(
@@ -74,7 +72,7 @@ def ask(
 ) -> tuple[Asked, Estimate]:
     """The joint distribution of `targets`, or with `signs` their contrast, given what each world shows."""
     settings = Settings.of(options) if options else _USUAL
-    form = None
+    form = None  # all of the question but the values seen
     if len(givens) == 1 and type(given := {} if givens[0][1] is None else givens[0][1]) is dict:
         form = settings.method, signs and tuple(signs), *targets, givens[0][0], *given
         prepared = model.cache.get(form)
@@ -111,7 +109,7 @@ def pose(
     question = Question(
         tuple(targets), tuple(evidence.seen), tuple(evidence.allowed), tuple(signs) if signs else None
     )
-    return Asked(checked(model, question), question, evidence, settings)
+    return Asked(_checked(model, question), question, evidence, settings)
 
 
 class _Prepared:
@@ -135,7 +133,7 @@ class _Prepared:
         return Asked(model, self.question, Evidence(list(self.question.seen), codes), settings), estimate
 
 
-def checked(model: Model, question: Question) -> Model:
+def _checked(model: Model, question: Question) -> Model:
     """Where the record is not true to the function at the question's own values, Pyro runs the function."""
     if model.function is None or model.zoo_options is not None or isinstance(model, Opaque):
         return model

@@ -37,14 +37,13 @@ class Asked(NamedTuple):
 
 
 class Estimated:
+    asked: Asked
+    estimate: Estimate
     scale = "difference"  # on which the terms of a contrast are compared
-
-    def __init__(self, asked: Asked, estimate: Estimate) -> None:
-        self.asked, self.estimate = asked, estimate
 
     @property
     def method(self) -> str:
-        """The engine that ran: "exact" or "sample"."""
+        """The engine that ran: "exact", "sample" or "pyro"."""
         return self.estimate.method
 
     @property
@@ -53,6 +52,11 @@ class Estimated:
         model, question = self.asked.model, self.asked.question
         targets = question.targets if question.signs is None else question.targets[:1]
         return [model.mechanisms[name] for _, name in targets]
+
+    @property
+    def has_states(self) -> bool:
+        """Whether every target has. Intervals and bounds are then by state, and otherwise of means."""
+        return all(variable.states for variable in self.variables)
 
     @property
     def states(self) -> list[Hashable] | None:
@@ -82,7 +86,7 @@ class Estimated:
     def stderr(self) -> Any:
         """The Monte Carlo error of a number's mean, or the largest of a probability. 0 when exact."""
         estimate = self.estimate
-        by_state = estimate.probs is not None and all(variable.states for variable in self.variables)
+        by_state = estimate.probs is not None and self.has_states
         errors = estimate.probs_error if by_state or estimate.means_error is None else estimate.means_error
         return self.by_row(
             np.where(estimate.status, np.nan, 0.0) if errors is None else errors.max(1), "stderr"
@@ -135,9 +139,8 @@ class Estimated:
         model, question, evidence, _ = self.asked
         key = question.targets, question.signs
         if (labels := model.cache.get(key)) is None:
-            variables = self.variables
-            labels = labels_of(self.states or (), [variable.name for variable in variables])
-            if all(variable.states for variable in variables):
+            labels = labels_of(self.states or (), [variable.name for variable in self.variables])
+            if self.has_states:
                 model.cache.put(key, labels)
         if evidence.index is None:
             return series_constructor()(array[0].astype(float), labels)

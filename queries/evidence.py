@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from causalzoo.inference.soft_evidence import place_of_test
 from causalzoo.inference.worlds import Allowed, Place, World
 from causalzoo.queries.whole_vectors import given_by_entry, table_by_entry
 from causalzoo.scm.errors import DataError, QueryError, choices
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.numeric import Continuous
-from causalzoo.scm.policy import table_mechanism
 from causalzoo.scm.values import as_number, encode
 
 Given = Any  # a mapping, a row (a Series), or a cohort (a DataFrame or the path of a table)
@@ -99,11 +99,7 @@ class Evidence:
         weights = np.zeros(len(variable.states))
         weights[[int(encode(variable, state)) for state in soft.weights]] = list(soft.weights.values())
         if len(weights) > 1:
-            # Scaled so that no row is rounded to a certainty, and so that each test has noise of its own.
-            rows = np.zeros((len(weights), len(weights)))
-            rows[:, 0] = weights / weights.max() * 0.99 ** (1 + len(self.soft))
-            rows[:, 1] = 1 - rows[:, 0]
-            place = World({**world.settings, name: table_mechanism(model, name, [name], rows)}), name
+            place = place_of_test(model, world, name, weights, len(self.soft))
             self.soft[place] = world, soft
             self.seen.append(place)
             self.values.append(0 if self.index is None else np.zeros(len(self.index), int))
@@ -144,7 +140,8 @@ def _is_pandas(value: Any, kind: str) -> bool:
 
 def _as_mapping(given: Given) -> Mapping[str, Any]:
     if _is_pandas(given, "Series"):
-        return given.dropna().to_dict()
+        cells = zip(given.index.tolist(), given.tolist(), given.array.isna(), strict=True)
+        return {name: value for name, value, blank in cells if not blank}
     if not isinstance(given, Mapping):
         raise QueryError(f"given must map names to values, or be a DataFrame, not {given!r}.")
     return given

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from causalzoo.inference.estimates import IMPOSSIBLE, Estimate
 from causalzoo.inference.exact import explanation
+from causalzoo.inference.grids import computed
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import Question
 from causalzoo.queries.asking import refusal
@@ -19,7 +19,6 @@ from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.answers import explanation_page
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.scm.errors import NotExactError, QueryError
-from causalzoo.scm.laws import Deterministic
 from causalzoo.scm.model import Variable
 from causalzoo.scm.reading import as_model
 
@@ -76,10 +75,12 @@ def most_probable(model: Source, given: Given = None, do: Do = None) -> Explanat
     known |= {name: code for (_, name), code in zip(targets, codes, strict=True)}
     for one in others:
         own: Any = world.settings.get(one.name, one)
-        computed = isinstance(own, Variable) and isinstance(own.law, Deterministic)
-        if one.name not in known and computed and known.keys() >= set(own.parents):
-            inputs = {name: torch.from_numpy(np.array(known[name])) for name in own.parents}
-            known[one.name] = own.law_given({**model.parameter_values, **inputs}).push(torch.zeros(())).item()
+        if (
+            not one.states
+            and isinstance(own, Variable)
+            and (value := computed(model, own, known)) is not None
+        ):
+            known[one.name] = value
     values = {
         one.name: one.states[known[one.name]] if one.states else known[one.name]
         for one in others

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.queries.estimated import Estimated
-from causalzoo.scm.errors import NotExactError, SamplingError, TooLargeError
+from causalzoo.scm.errors import NotExactError, SamplingError, TooLargeError, UnfollowableError
 
 LEVEL = 0.95
 _ROUNDING = 1e-9
@@ -37,29 +37,11 @@ def ranges_of(
         with contextlib.suppress(*() if insist else (NotExactError, SamplingError, TooLargeError)):
             lower, upper = model.interval_ends(answer, level)
             found.append(Range("interval", f"{level * 100:g}% interval", lower, upper, {"level": level}))
-    if limits := _bounds(answer, bounds):
-        lower, upper, sharp = limits
-        found.append(Range("bounds", SHARP if sharp else OUTER, lower, upper, {"sharp": sharp}))
+    if bounds or (bounds is None and answer.coupling and answer.scale == "difference"):
+        from causalzoo.queries.bounds import bound_arrays
+
+        with contextlib.suppress(*() if bounds else (NotExactError, TooLargeError, UnfollowableError)):
+            lower, upper, sharp = bound_arrays(answer, cheap=not bounds)
+            if bounds or (upper - lower > _ROUNDING).any():
+                found.append(Range("bounds", SHARP if sharp else OUTER, lower, upper, {"sharp": sharp}))
     return found
-
-
-def _bounds(answer: Any, wanted: bool | None) -> tuple[np.ndarray, np.ndarray, bool] | None:
-    if not (answer.coupling and answer.scale == "difference" if wanted is None else wanted):
-        return None
-    from causalzoo.queries.bounds import cheap_arrays, is_sharp
-
-    if wanted:
-        full = answer.bounds()
-        return *_ends(answer, full), is_sharp(full)
-    cheap = cheap_arrays(answer)
-    if cheap is None or not (cheap.upper - cheap.lower > _ROUNDING).any():
-        return None
-    return cheap.lower, cheap.upper, cheap.sharp
-
-
-def _ends(answer: Estimated, found: Any) -> tuple[np.ndarray, np.ndarray]:
-    ends = (found["lower"], found["upper"]) if hasattr(found, "columns") else found
-    rows = answer.asked.rows
-    lower, upper = (np.asarray(end, dtype=float) for end in ends)
-    width = lower.size // rows if rows else int(np.prod(lower.shape[1:]))
-    return lower.reshape(rows, width), upper.reshape(rows, width)

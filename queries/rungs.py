@@ -1,12 +1,13 @@
 """Seeing, doing and imagining.
 
-Each takes a model or a bare function, and the keywords of `Options`: `method` ("auto", "exact" or
-"sample"), `samples`, `seed`, `executor`, `device` and `progress`.
+Each takes a model or a bare function, and the keywords of `Options`: `method` ("auto", "exact",
+"sample" or "pyro"), `samples`, `seed`, `executor`, `device`, `progress` and `encoding`.
 """
 
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from causalzoo.inference.worlds import UNTOUCHED, World
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options, Target, ask, target_names
 from causalzoo.queries.effects.outcomes import measures
@@ -22,7 +23,7 @@ Source = Model | Callable[..., Any]
 
 def observe(model: Source, target: Target = None, given: Given = None, **options: Unpack[Options]) -> Answer:
     """Rung 1: P(target | given)."""
-    return intervene(model, target, None, given, **options)
+    return _answer(as_model(model), target, UNTOUCHED, (UNTOUCHED, given), options)
 
 
 def intervene(
@@ -31,9 +32,7 @@ def intervene(
     """Rung 2: P(target | given) in the world that `do` makes. `given` is seen in that world."""
     model = as_model(model)
     world = world_of(model, do)
-    return Answer(
-        *ask(model, [(world, name) for name in target_names(model, target)], [(world, given)], options)
-    )
+    return _answer(model, target, world, (world, given), options)
 
 
 def counterfactual(
@@ -41,9 +40,11 @@ def counterfactual(
 ) -> Answer:
     """Rung 3: `given` is what really happened, and the target is read in the world that `do` makes."""
     model = as_model(model)
-    world = world_of(model, do)
-    targets = [(world, name) for name in target_names(model, target)]
-    return Answer(*ask(model, targets, [(world_of(model, None), given)], options))
+    return _answer(model, target, world_of(model, do), (UNTOUCHED, given), options)
+
+
+def _answer(model: Model, target: Target, world: World, given: tuple[World, Given], options: Any) -> Answer:
+    return Answer(*ask(model, [(world, name) for name in target_names(model, target)], [given], options))
 
 
 def contrast(
@@ -71,4 +72,4 @@ def contrast(
         (number,) = measures(model, [model.mechanisms[name]], event)
         return compared(model, number, [do, versus], scale, given, options)
     targets = [(world_of(model, do), name), (world_of(model, versus), name)]
-    return Effect(*ask(model, targets, [(world_of(model, None), given)], options, signs=(1.0, -1.0)))
+    return Effect(*ask(model, targets, [(UNTOUCHED, given)], options, signs=(1.0, -1.0)))

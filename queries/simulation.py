@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from causalzoo.inference.predictive import cases
 from causalzoo.inference.sampling.engine import forward
 from causalzoo.inference.settings import Settings
-from causalzoo.inference.wholes import cases
-from causalzoo.inference.worlds import UNTOUCHED, Question
-from causalzoo.queries.asking import checked, refusal
+from causalzoo.inference.worlds import UNTOUCHED
+from causalzoo.queries.asking import pose, refusal
 from causalzoo.queries.estimated import Asked
-from causalzoo.queries.evidence import Evidence, Given, is_cohort
+from causalzoo.queries.evidence import Given, is_cohort
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
 from causalzoo.scm.errors import QueryError, TooLargeError
@@ -68,11 +68,8 @@ def simulate_chunks(
     settings, world = Settings(seed=seed, device=device).seeded(), world_of(model, do)
     if is_cohort(given):
         raise QueryError("simulate takes one case as given=, not a cohort. Ask once for each row.")
-    (evidence := Evidence()).add(model, UNTOUCHED, given)
-    places = tuple((world, name) for name in model.variables)
-    question = Question(places, tuple(evidence.seen), tuple(evidence.allowed))
-    asked, start = Asked(checked(model, question), question, evidence, settings), 0
-    weighed = question.evidence or isinstance(asked.model, Opaque)
+    asked = pose(model, [(world, name) for name in model.variables], [(UNTOUCHED, given)], settings)
+    weighed, start = asked.question.evidence or isinstance(asked.model, Opaque), 0
     for columns in _given(asked, n) if weighed else _prior(asked, n):
         pairs = zip(map(model.variable, model.variables), columns, strict=True)
         rows = pd.RangeIndex(start, start := start + len(columns[0]))

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from causalzoo.inference.as_drawn import forgive_rounding
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.expressions import widened
-from causalzoo.scm.labels import AS_DRAWN
-from causalzoo.scm.laws import Deterministic
 from causalzoo.scm.model import Model
 from causalzoo.scm.policy import Policy, Under
 
@@ -22,7 +21,7 @@ def given_by_entry(model: Model, given: Mapping[str, Any]) -> Mapping[str, Any]:
         labels = _labels(model, name)
         if labels.ndim:
             own = {label: v for label, v in _paired(name, labels, value) if v is not None and v == v}
-            _forgive_rounding(model, own, labels)
+            forgive_rounding(model, own, labels)
         _add(found, own if labels.ndim else {labels.item(): value})
     return found
 
@@ -86,18 +85,6 @@ def _add(found: dict[str, Any], more: Mapping[str, Any]) -> None:
     for name in found.keys() & more.keys():
         raise QueryError(f"{name} is given twice, under two names. Give it once.")
     found.update(more)
-
-
-def _forgive_rounding(model: Model, seen: dict[str, Any], labels: np.ndarray) -> None:
-    """The last of some shares is what the others leave, and single precision misses that by a little."""
-    last = model.mechanisms[labels.flat[-1]]
-    drawn = {name + AS_DRAWN: value for name, value in seen.items() if isinstance(value, float | int)}
-    if isinstance(last.law, Deterministic) and last.name + AS_DRAWN in drawn and not last.states:
-        shares = "parents" in vars(last) and not last.parameters and drawn.keys() >= set(last.parents)
-        if shares:
-            inputs = {name: torch.tensor(float(value), dtype=torch.float64) for name, value in drawn.items()}
-            left = vars(last.law_given(inputs))["value"].item()
-            seen[last.name] = left if abs(left - seen[last.name]) < 1e-5 else seen[last.name]
 
 
 @dataclass(frozen=True)

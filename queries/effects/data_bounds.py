@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causalzoo.inference.response_types import IF_TREATED, IF_UNTREATED, TAKEN, mean_range
+from causalzoo.inference.bounding.response_types import IF_TREATED, IF_UNTREATED, TAKEN, mean_range
 from causalzoo.queries.effects.counts import count_table
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.queries.text.graphs import causation_page

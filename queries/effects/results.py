@@ -130,12 +130,6 @@ class Ratio(Effect):
 
         return draw_ratio(self, ax)
 
-    def bounds(self) -> Any:
-        """Sharp if the coupling matters to one of the two means only, as in the effect on the treated."""
-        from causalzoo.queries.bounds import ratio_bounds
-
-        return ratio_bounds(self, self.arms)
-
 
 def put(asked: Asked, measure: Measure | None, title: str | None = None) -> Effect:
     """Ask a variant of a question whose evidence is known to be possible."""

@@ -9,7 +9,8 @@ from pytest import approx
 
 import causalzoo as cz
 from causalzoo.inference.bounding import engine
-from causalzoo.queries.bounds import cheap_bounds, is_sharp
+from causalzoo.queries.bounds import bound_arrays
+from causalzoo.queries.ranges import ranges_of
 from tests.couplings import Network, brute_range, random_network, random_population
 
 
@@ -26,6 +27,10 @@ def test_tian_and_pearl_under_exogeneity(p0, p1):
         found = effect(model, "X", "Y").bounds()
         assert found == approx((low / among, high / among), rel=1e-6, abs=1e-15)
         assert found.sharp and "sharp" in repr(found)
+
+
+def is_sharp(found):
+    return found.attrs["sharp"] if isinstance(found, pd.DataFrame) else found.sharp
 
 
 def test_the_form_by_state():
@@ -290,19 +295,17 @@ def test_continuous_noise_is_refused_by_name(target, given, culprit):
     answer = cz.counterfactual(costs, target, do={"X": 0}, given=given, seed=0)
     with pytest.raises(cz.NotExactError, match=culprit):
         answer.bounds()
-    assert cheap_bounds(answer) is None
+    assert not ranges_of(answer)
 
 
 def test_cheap_bounds_are_the_same_where_they_come():
     answer = cz.compare(cz.load("beach"), "BeachGoers").imagining
-    pd.testing.assert_frame_equal(cheap_bounds(answer), answer.bounds())
+    cheap, full = bound_arrays(answer, cheap=True), answer.bounds()
+    assert [*cheap.lower[0], *cheap.upper[0]] == approx([*full["lower"], *full["upper"]])
+    assert cheap.sharp == is_sharp(full)
     model = cz.load("sepsis")
-    assert (
-        cheap_bounds(
-            cz.counterfactual(model, do={"PressorGiven_0": "Yes"}, given=cz.simulate(model, 99, seed=0))
-        )
-        is None
-    )
+    cohort = cz.simulate(model, 99, seed=0)
+    assert not ranges_of(cz.counterfactual(model, do={"PressorGiven_0": "Yes"}, given=cohort))
 
 
 def test_many_unlikely_readings_do_not_underflow():

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from causalzoo.inference.grids import computed
 from causalzoo.inference.worlds import Allowed, Place, Question
+from causalzoo.scm.labels import AS_DRAWN
 from causalzoo.scm.model import Model
 from causalzoo.scm.seen import as_seen
 
@@ -32,3 +34,13 @@ def seen_as_drawn(model: Model, question: Question, values: Sequence[Any]) -> tu
             ((world, name), Allowed(((x.item(),) * 2,))) for name, x in as_seen(model, points).items()
         ]
     return question._replace(seen=tuple(seen), allowed=tuple(allowed)), list(seen.values())
+
+
+def forgive_rounding(model: Model, seen: dict[str, Any], labels: np.ndarray) -> None:
+    """The last of some shares is what the others leave, and single precision misses that by a little."""
+    last = model.mechanisms[labels.flat[-1]]
+    drawn = {name + AS_DRAWN: float(value) for name, value in seen.items() if isinstance(value, float | int)}
+    if last.name + AS_DRAWN in drawn and not (last.states or last.parameters):
+        left = computed(model, last, drawn)
+        if left is not None and abs(left - seen[last.name]) < 1e-5:
+            seen[last.name] = left

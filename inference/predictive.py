@@ -1,4 +1,4 @@
-"""More than a mean: a number's whole distribution, and joint draws of cases given evidence."""
+"""The predictive distribution beyond its mean: all of one number's, and joint draws of cases."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -18,7 +18,8 @@ from causalzoo.inference.learning.layout import as_tensors
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.regression.blueprints import Plan, causes_of, gate_of
 from causalzoo.inference.regression.histories import Total, held
-from causalzoo.inference.regression.mechanisms import Mechanism, Observations, law_at
+from causalzoo.inference.regression.mechanisms import Mechanism
+from causalzoo.inference.regression.parts import Observations
 from causalzoo.scm.laws import Discrete
 from causalzoo.scm.values import is_blank
 
@@ -199,17 +200,15 @@ class Completion:
         return cells.trials[name] if name in cells.trials else self.columns[name][cells.rows]
 
     def _present(self, block: Sequence["_Cells"]) -> Tensor:
-        return _joined(self._read(cells, cells.plan["name"]) for cells in block)
+        return _tensor(self._read(cells, cells.plan["name"]) for cells in block)
 
     def _law(self, block: Sequence["_Cells"], drawn: Drawn) -> Any:
         """Of cells that share a mechanism, one after another along the last axis."""
         name, parents = block[0].plan["name"], [cells.plan["parents"] for cells in block]
         parents = [[root for root in self.roots if root != name]] if name in self.roots else parents
-        values = {
-            str(place): _joined(map(self._read, block, names))
-            for place, names in enumerate(zip(*parents, strict=True))
-        }
-        law = law_at(*drawn[name if name in self.roots else block[0].plan["key"]], values)
+        mechanism, values = drawn[name if name in self.roots else block[0].plan["key"]]
+        inputs = [_joined(map(self._read, block, names)) for names in zip(*parents, strict=True)]
+        law = mechanism.law_at(values, inputs)
         if self.gates[name] is None:
             return law
         closed, kept = [], []
@@ -218,7 +217,7 @@ class Completion:
             read, nobody = {own: self._read(cells, own) for own in gate.after}, np.zeros(len(cells.rows), int)
             closed.append(nobody + gate.closed(read))
             kept.append(nobody + read.get(gate.held, gate.rest))
-        return Discrete(held(vars(law)["probs"], _joined(closed) > 0, _joined(kept).unsqueeze(-1)))
+        return Discrete(held(vars(law)["probs"], _tensor(closed) > 0, _tensor(kept).unsqueeze(-1)))
 
     def _pick(self, block: Sequence["_Cells"], trials: Tensor, log_weights: Tensor, drawn: Drawn) -> Tensor:
         """One of each cell's `trials`, which are (trials, cells), by how well it explains the children."""
@@ -233,7 +232,7 @@ class Completion:
             start += len(rows)
         for part in (part for own in children.values() for part in _batches(own)):
             scores = self._law(part, drawn).log_prob(self._present(part)).nan_to_num(-1e100, 1e100, -1e100)
-            log_weights.index_add_(1, _joined(cells.places for cells in part), scores.expand(len(trials), -1))
+            log_weights.index_add_(1, _tensor(cells.places for cells in part), scores.expand(len(trials), -1))
         noise = torch.from_numpy(self._random.gumbel(size=tuple(trials.shape)))
         return trials.gather(0, (log_weights + noise).argmax(0, keepdim=True))[0]
 
@@ -288,10 +287,15 @@ def _batches(every: Iterable[_Cells]) -> Iterator[list[_Cells]]:
     yield batch
 
 
-def _joined(arrays: Iterable[np.ndarray]) -> Tensor:
+def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     """Along the last axis. If one has trials before that, all do."""
-    arrays = list(arrays)
+    first, *others = arrays = list(arrays)
+    if not others:
+        return first
     lead = max(own.shape[:-1] for own in arrays)
-    whole = [own if own.shape[:-1] == lead else np.broadcast_to(own, (*lead, len(own))) for own in arrays]
-    found = torch.from_numpy(np.concatenate(whole, -1))
+    return np.concatenate([np.broadcast_to(own, (*lead, own.shape[-1])) for own in arrays], -1)
+
+
+def _tensor(arrays: Iterable[np.ndarray]) -> Tensor:
+    found = torch.from_numpy(_joined(arrays))
     return found if found.is_floating_point() else found.long()

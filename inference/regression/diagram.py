@@ -18,6 +18,7 @@ from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.learning import learn
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
+from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.regression.blueprints import Plan, build_variables, causes_of, table_name
 from causalzoo.inference.regression.completion import Completion
 from causalzoo.inference.regression.fitter import FittedDiagram, Fitter
@@ -31,6 +32,7 @@ _SMALL_TABLE = 16  # rows
 _MOST_COMBINATIONS = 4096  # of discrete roots that are summed over together
 
 
+@one_thread()
 def fit_diagram(
     blueprint: Mapping[str, Any], cases: Cases, method: str, draws: int, settings: Settings
 ) -> FittedDiagram:
@@ -53,7 +55,7 @@ def fit_diagram(
     whole = {key for key in tables if not data.touched(key)}
     by_likelihood = (hidden | whole if method == "auto" else set(data.keys)) - roots
     with progress_bar(None, "regressions", settings.progress) as advance:
-        fitter = Fitter(data, settings.seed, units.shifts(draws), advance)
+        fitter = Fitter(data, settings, units.shifts(draws), advance)
         fitted = fitter.fit(by_likelihood)
     if fitted.population is None and "times" in blueprint and not data.hidden:
         # One row with no columns, so that the g-formula's own engine answers for a diagram with no roots too.

@@ -4,13 +4,14 @@ No number in them is a case's own value: knots lie between values, and ranges ar
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from causalzoo.inference.regression.terms import Factor, Term, product
 
-_KNOTS = 64  # to which a knot may be moved. Every eighth is searched.
+_KNOTS, _SEARCHED = 64, 9  # places to which a knot may be moved, and those at which it is first tried
 _FEWEST = 5  # cases beyond a knot
 _MOST_INDICATORS = 24  # of one parent's states or values that may enter products
 _MOST_VALUES = 1000  # of a whole number that may each get an effect
@@ -30,45 +31,42 @@ def location_and_scale(numbers: np.ndarray) -> tuple[float, float]:
 
 
 class Dictionary:
-    """`costs` holds −log of each factor's prior chance, and `searched` those that are tried in every product.
+    """`searched` factors are tried in every product. `costs` holds −log of each factor's prior chance.
 
     `main` terms are always kept. `levels` gives, for a parent with many states or for a whole number with
     repeated values, one term for each: together they are one shrunken effect.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, np.ndarray],
+        sizes: Mapping[str, int | None],
+        favoured: Collection[str],
+        unsearched: Collection[str],
+    ) -> None:
+        """`sizes` counts each parent's states. Products with a `favoured` parent, a treatment, cost less."""
         self.costs: dict[Factor, float] = {}
         self.searched: list[Factor] = []
         self.plain: list[Factor] = []  # lines and indicators
         self.main: list[Term] = []
         self.levels: dict[str, list[Term]] = {}
-        self._beside: dict[Factor, list[Factor]] = {}
-
-    @classmethod
-    def of(
-        cls,
-        values: Mapping[str, np.ndarray],
-        sizes: Mapping[str, int | None],
-        favoured: set[str],
-        unsearched: frozenset[str],
-    ) -> "Dictionary":
-        """`sizes` counts each parent's states. Products with a `favoured` parent, a treatment, cost less."""
-        dictionary = cls()
+        self._alternatives: dict[Factor, list[Factor]] = {}
+        self._knots: dict[str, _Knots] = {}
         for name, size in sizes.items():
             cost = math.log(len(favoured) if name in favoured else len(sizes))
             if name in unsearched:
-                line = [Factor(name, "line", *location_and_scale(values[name]))] if size is None else []
-                dictionary.main += [
-                    (own,) for own in line or (Factor(name, "is", s) for s in range(1, size or 0))
-                ]
+                self.main += (
+                    _indicators(name, range(1, size))
+                    if size
+                    else [(Factor(name, "line", *location_and_scale(values[name])),)]
+                )
             elif size is None:
-                dictionary.add_number(name, values[name], cost)
+                self.add_number(name, values[name], cost)
             else:
-                dictionary._add_states(name, np.bincount(values[name], minlength=size), cost)
-        return dictionary
+                self._add_states(name, np.bincount(values[name], minlength=size), cost)
 
     def cost(self, term: Term) -> float:
-        return sum(self.costs.get(factor, 5.0) for factor in term)
+        return sum(self.costs.get(factor, 0.0) for factor in term)
 
     def width(self, term: Term) -> float:
         """The prior spread of a term's coefficient. No case, however far out, is likely to move by much."""
@@ -84,8 +82,20 @@ class Dictionary:
         found = []
         for place, factor in enumerate(term):
             rest = term[:place] + term[place + 1 :]
-            found += [rest, *(product(*rest, other) for other in self._beside.get(factor, ()))]
+            found += [rest, *(product(*rest, other) for other in self._beside(factor))]
         return found
+
+    def _beside(self, factor: Factor) -> list[Factor]:
+        """Few of the knots are ever reached, so their factors are made only then."""
+        knots = self._knots.get(factor.parent)
+        if factor not in self._alternatives and knots and factor.kind != "is":
+            place = knots.places.index(factor.centre)
+            here = knots.factors(place)
+            steps = (at for at in (place - 3, place - 1, place + 1, place + 3) if 0 <= at < len(knots.places))
+            near = [knots.factors(at)[here.index(factor)] for at in steps]
+            self.costs.update(dict.fromkeys([*near, *here], self.costs[factor]))
+            self._alternatives[factor] = [*near, knots.line, *(own for own in here if own != factor)]
+        return self._alternatives.get(factor, [])
 
     def _add(self, factors: list[Factor], cost: float, plain: bool = False) -> None:
         self.costs.update(dict.fromkeys(factors, cost))
@@ -97,12 +107,12 @@ class Dictionary:
         seen = [factor for factor in order[:_MOST_INDICATORS] if counts[int(factor.centre)] >= _FEWEST]
         self._add(seen, cost + math.log(len(counts)), plain=True)
         if len(counts) > _MOST_INDICATORS // 2:
-            self.levels[name] = [(Factor(name, "is", state),) for state in range(len(counts))]
+            self.levels[name] = _indicators(name, range(len(counts)))
         else:
             # The first state is the reference, as in a formula.
-            self.main += [(Factor(name, "is", state),) for state in range(1, len(counts))]
+            self.main += _indicators(name, range(1, len(counts)))
         if len(counts) == 2:
-            self._beside.update({order[0]: order[1:], order[1]: order[:1]})
+            self._alternatives.update({order[0]: order[1:], order[1]: order[:1]})
 
     def add_number(self, name: str, numbers: np.ndarray, cost: float, main: bool = True) -> None:
         values, counts = np.unique(numbers, return_counts=True)
@@ -118,7 +128,7 @@ class Dictionary:
             return
         self._add_curves(line, numbers, values, counts, cost)
         if len(values) <= min(len(numbers) / 2, _MOST_VALUES) and (values == values.round()).all():
-            self.levels[name] = [(Factor(name, "is", value),) for value in values[counts > 1].tolist()]
+            self.levels[name] = _indicators(name, values[counts > 1].tolist())
             if len(values) <= _MOST_INDICATORS // 2:
                 own = [Factor(name, "is", value) for value in values[counts >= _FEWEST].tolist()]
                 self._add(own, cost + math.log(4 * len(values)))
@@ -140,19 +150,29 @@ class Dictionary:
             least = max(2.0 ** math.floor(math.log2(values[0])), knots[0] / 16)
             curves.append(Factor(line.parent, "log", *location_and_scale(np.log(numbers)), least, line.high))
         self._add(curves, cost + math.log(4))
-        self._beside.update({one: [f for f in (line, *curves) if f != one] for one in (line, *curves)})
-        shapes = (
-            [Factor(line.parent, "above", knot) for knot in knots],
-            [Factor(line.parent, "line", knot, line.scale, knot, high) for knot in knots],
-            [Factor(line.parent, "line", knot, -line.scale, low, knot) for knot in knots],
-        )
-        step = -(-len(knots) // 9)
-        for own in shapes:
-            self.costs.update(dict.fromkeys(own, cost + math.log(6 * min(len(knots), 9))))
-            self.searched += own[step // 2 :: step]
-            for place, factor in enumerate(own):
-                near = [own[at] for at in (place - 3, place - 1, place + 1, place + 3) if 0 <= at < len(own)]
-                self._beside[factor] = [*near, line, *(other[place] for other in shapes if other is not own)]
+        self._alternatives.update({one: [f for f in (line, *curves) if f != one] for one in (line, *curves)})
+        self._knots[line.parent] = own = _Knots(line, knots, low, high)
+        step = -(-len(knots) // _SEARCHED)
+        searched = [factor for place in range(step // 2, len(knots), step) for factor in own.factors(place)]
+        self._add(searched, cost + math.log(6 * min(len(knots), _SEARCHED)))
+
+
+class _Knots(NamedTuple):
+    """The `places` at which a number's `line` may step or bend. Hinges end at `low` and `high`."""
+
+    line: Factor
+    places: list[float]
+    low: float
+    high: float
+
+    def factors(self, place: int) -> list[Factor]:
+        name, knot, scale = self.line.parent, self.places[place], self.line.scale
+        hinges = (scale, knot, self.high), (-scale, self.low, knot)
+        return [Factor(name, "above", knot), *(Factor(name, "line", knot, *own) for own in hinges)]
+
+
+def _indicators(name: str, values: Iterable[float]) -> list[Term]:
+    return [(Factor(name, "is", value),) for value in values]
 
 
 def _outwards(distance: float) -> float:

@@ -7,64 +7,32 @@ a value, draws it through its noise and finds the noise behind it, as any other 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Beta
 from torch.distributions import Normal as NormalDistribution
 
 from causalzoo.inference.regression import noise
-from causalzoo.inference.regression.regression import Regression
+from causalzoo.inference.regression.glm import Fit
+from causalzoo.inference.regression.parts import MEAN, SPREAD, TOPS, ZEROS, AnyParts, PartFitter
 from causalzoo.scm.expressions import Call, Expression, constant
 from causalzoo.scm.laws import Categorical, Law, Ordinal
 from causalzoo.scm.nesting import with_leaves
-from causalzoo.scm.numeric import Continuous, Count
-
-MEAN, SPREAD, SHAPE, ZEROS, TOPS = "coefficients", "spread", "shape", "zeros", "tops"
-THRESHOLD = "\0threshold"  # the input that says which of an ordinal variable's cuts is meant
-
-
-class Rows(Protocol):
-    """Some rows of a column, on which a family has its parts fitted."""
-
-    @property
-    def response(self) -> np.ndarray: ...
-
-    def where(self, kept: np.ndarray, response: np.ndarray) -> "Rows": ...
-
-    def regress(
-        self, part: str, response: np.ndarray, link: str, states: tuple[int, int] | None = None
-    ) -> Regression:
-        """A mean. With `states` it is the log odds of the second of them against the first."""
-
-    def cumulative(self, levels: np.ndarray, count: int) -> None:
-        """The log odds of passing each of the cuts between `count` ordered levels."""
-
-    def spread(self, squares: np.ndarray, learned: bool = True) -> np.ndarray:
-        """The log of the mean of `squares`, which follows the parents if it is `learned`."""
-
-    def shape(self, residuals: np.ndarray) -> None: ...
-
-
-class Parts(Protocol):
-    """A mechanism's parts as expressions of its parents and parameters."""
-
-    def predictor(self, part: str) -> Expression: ...
-
-    def cumulative(self, count: int) -> Expression: ...
-
-    def shape(self) -> Expression: ...
+from causalzoo.scm.numeric import Continuous, Count, ZeroOrPositive
 
 
 class Family:
-    name: ClassVar[str]
+    """It makes no value below `low` or above `high`."""
 
-    def fit(self, rows: Rows) -> None:
+    name: ClassVar[str]
+    low, high = -math.inf, math.inf
+
+    def fit(self, rows: PartFitter) -> None:
         raise NotImplementedError
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         raise NotImplementedError
 
 
@@ -80,10 +48,10 @@ def _root_of_exp(eta: Tensor) -> Tensor:
     return _exp(eta / 2)
 
 
-def _left_out(regression: Regression, squares: np.ndarray) -> np.ndarray:
+def _left_out(mean: Fit, squares: np.ndarray) -> np.ndarray:
     """Squared residuals, less the share of them that the fit took for signal."""
-    cases = regression.fit.sample.weights.sum()
-    return squares * cases / max(cases - regression.size, min(cases, 1), 1e-300) if cases else squares
+    cases = mean.sample.weights.sum()
+    return squares * cases / max(cases - mean.size, min(cases, 1), 1e-300) if cases else squares
 
 
 @dataclass(frozen=True)
@@ -92,11 +60,11 @@ class Normal(Family):
 
     name = "normal"
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         mean = rows.regress(MEAN, rows.response, "identity")
-        rows.spread(_left_out(mean, mean.fit.scores**2) + 1e-18 * mean.fit.sample.scale**2, learned=False)
+        rows.spread(_left_out(mean, mean.scores**2) + 1e-18 * mean.sample.scale**2, learned=False)
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         arguments = [parts.predictor(MEAN), _call(_root_of_exp, parts.predictor(SPREAD))]
         return Continuous(with_leaves(NormalDistribution(0.0, 1.0, validate_args=False), Tensor, arguments))
 
@@ -107,12 +75,12 @@ class Real(Family):
 
     name = "real"
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         mean = rows.regress(MEAN, rows.response, "identity")
-        squares = _left_out(mean, mean.fit.scores**2) + 1e-18 * mean.fit.sample.scale**2
-        rows.shape(np.copysign(np.sqrt(squares / np.exp(rows.spread(squares))), mean.fit.scores))
+        squares = _left_out(mean, mean.scores**2) + 1e-18 * mean.sample.scale**2
+        rows.shape(np.copysign(np.sqrt(squares / np.exp(rows.spread(squares))), mean.scores))
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         scale = _call(_root_of_exp, parts.predictor(SPREAD))
         return Continuous(noise.Shaped(loc=parts.predictor(MEAN), scale=scale, shape=parts.shape()))
 
@@ -121,18 +89,18 @@ class Real(Family):
 class Positive(Family):
     """The log of the mean is a sum of terms, and the noise multiplies it."""
 
-    name = "positive"
+    name, low = "positive", 0.0
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         mean = rows.regress(MEAN, rows.response, "positive")
-        logs, weights = np.log(rows.response) - mean.fit.eta, mean.fit.sample.weights
+        logs, weights = np.log(rows.response) - mean.eta, mean.sample.weights
         below = weights @ logs / max(weights.sum(), 1e-300)
         variances = np.exp(rows.spread(_left_out(mean, (logs - below) ** 2) + 1e-18))
         # The log lies below the log of the mean by about half its variance.
         logs -= below * variances * weights.sum() / max(weights @ variances, 1e-300)
         rows.shape(np.copysign(np.sqrt(_left_out(mean, logs**2) / variances), logs))
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         average, scale = _call(_exp, parts.predictor(MEAN)), _call(_root_of_exp, parts.predictor(SPREAD))
         return Continuous(noise.LogShaped(average=average, scale=scale, shape=parts.shape()))
 
@@ -149,14 +117,14 @@ def _count_mean(eta: Tensor) -> Tensor:
 class Counts(Family):
     """The log of the mean is a sum of terms, and the variance is a multiple of the mean."""
 
-    name = "count"
+    name, low = "count", 0.0
     least: int = 0
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         mean = rows.regress(MEAN, rows.response - self.least, "count")
-        rows.spread(_left_out(mean, mean.fit.scores**2 / mean.fit.curvatures) + 1e-6)
+        rows.spread(_left_out(mean, mean.scores**2 / mean.curvatures) + 1e-6)
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         average, ratio = (
             _call(_count_mean, parts.predictor(MEAN)),
             _call(_at_least_poisson, parts.predictor(SPREAD)),
@@ -164,32 +132,25 @@ class Counts(Family):
         return Count(noise.Overdispersed(average=average, ratio=ratio, least=self.least))
 
 
-_NEVER = constant(torch.zeros((), dtype=torch.float64))
-
-
 @dataclass(frozen=True)
 class ZeroInflated(Family):
     """A hurdle: one regression for whether it is zero, and others for how large it is if not."""
 
-    name = "zero_inflated"
+    name, low = "zero_inflated", 0.0
     whole: bool = False
 
     @property
     def above(self) -> Family:
         return Counts(1) if self.whole else Positive()
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         zero = rows.response == 0
         rows.regress(ZEROS, zero * 1.0, "logit")
-        self.above.fit(rows.where(~zero, rows.response[~zero]))
+        self.above.fit(rows.where(~zero))
 
-    def law(self, parts: Parts) -> Law:
-        at_low, inner = (
-            _call(torch.sigmoid, parts.predictor(ZEROS)),
-            vars(self.above.law(parts))["distribution"],
-        )
-        distribution = noise.Ended(inner=inner, at_low=at_low, at_high=_NEVER, low=0.0, high=math.inf)
-        return Count(distribution) if self.whole else noise.WithEnds(distribution)
+    def law(self, parts: AnyParts) -> Law:
+        gate, above = _call(torch.sigmoid, parts.predictor(ZEROS)), vars(self.above.law(parts))
+        return (Count if self.whole else ZeroOrPositive)(noise.Hurdle(above["distribution"], gate=gate))
 
 
 def _concentrations(eta: Tensor, spread: Tensor) -> Tensor:
@@ -208,27 +169,27 @@ class Bounded(Family):
     at_low: bool = False
     at_high: bool = False
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         for part, reached, end in ((ZEROS, self.at_low, self.low), (TOPS, self.at_high, self.high)):
             if reached:
                 rows.regress(part, (rows.response == end) * 1.0, "logit")
-                rows = rows.where(rows.response != end, rows.response[rows.response != end])
+                rows = rows.where(rows.response != end)
         mean = rows.regress(MEAN, (rows.response - self.low) / (self.high - self.low), "share")
-        rows.spread(_left_out(mean, mean.fit.scores**2 / mean.fit.curvatures) + 1e-12)
+        rows.spread(_left_out(mean, mean.scores**2 / mean.curvatures) + 1e-12)
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         both = _call(_concentrations, parts.predictor(MEAN), parts.predictor(SPREAD), shape=(2,))
         at_low, at_high = (
-            _call(torch.sigmoid, parts.predictor(part)) if reached else _NEVER
+            _call(torch.sigmoid, parts.predictor(part)) if reached else constant(torch.tensor(0.0))
             for part, reached in ((ZEROS, self.at_low), (TOPS, self.at_high))
         )
-        inner = with_leaves(Beta(1.0, 1.0, validate_args=False), Tensor, [both])
-        distribution = noise.Ended(inner=inner, at_low=at_low, at_high=at_high, low=self.low, high=self.high)
+        ends = {"at_low": at_low, "at_high": at_high, "low": self.low, "high": self.high}
+        distribution = noise.EndedBeta(concentrations=both, **ends)
         return noise.WithEnds(distribution) if self.at_low or self.at_high else Continuous(distribution)
 
 
-def _between_cuts(eta: Tensor) -> Tensor:
-    above = eta.cummin(-1).values.sigmoid()
+def _between_cuts(*etas: Tensor) -> Tensor:
+    above = torch.stack(torch.broadcast_tensors(*etas), -1).cummin(-1).values.sigmoid()
     return torch.nn.functional.pad(above, (1, 0), value=1) - torch.nn.functional.pad(above, (0, 1))
 
 
@@ -240,13 +201,14 @@ class Ordered(Family):
     count: int
     values: tuple[float, ...] = ()
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         rows.cumulative(
             np.searchsorted(self.values, rows.response) if self.values else rows.response, self.count
         )
 
-    def law(self, parts: Parts) -> Law:
-        probs = _call(_between_cuts, parts.cumulative(self.count), shape=(self.count,))
+    def law(self, parts: AnyParts) -> Law:
+        etas = (parts.predictor(MEAN, cut) for cut in range(self.count - 1))
+        probs = _call(_between_cuts, *etas, shape=(self.count,))
         return Count(noise.Graded(probs=probs, values=tuple(self.values))) if self.values else Ordinal(probs)
 
 
@@ -255,10 +217,11 @@ class _Softmax:
     reference: int
 
     def __call__(self, *etas: Tensor) -> Tensor:
+        # The states lie first in memory, along which torch stacks and sums several times as fast.
         if len(etas) == 1:
-            return torch.stack([(-etas[0]).sigmoid(), etas[0].sigmoid()], -1)
+            return torch.stack([-etas[0], etas[0]]).sigmoid().movedim(0, -1)
         every = [*etas[: self.reference], etas[0].new_zeros(()), *etas[self.reference :]]
-        return torch.stack(torch.broadcast_tensors(*every), -1).softmax(-1)
+        return torch.stack(torch.broadcast_tensors(*every)).softmax(0).movedim(0, -1)
 
 
 @dataclass(frozen=True)
@@ -275,13 +238,12 @@ class States(Family):
         others = [state for state in range(self.count) if state != self.reference]
         return {MEAN if self.count == 2 else f"{MEAN} {state}": state for state in others}
 
-    def fit(self, rows: Rows) -> None:
+    def fit(self, rows: PartFitter) -> None:
         for part, state in self.others.items():
-            pair = (rows.response == state) | (rows.response == self.reference)
-            own = rows.where(pair, rows.response[pair])
+            own = rows.where((rows.response == state) | (rows.response == self.reference))
             own.regress(part, (own.response == state) * 1.0, "logit", (self.reference, state))
 
-    def law(self, parts: Parts) -> Law:
+    def law(self, parts: AnyParts) -> Law:
         etas = map(parts.predictor, self.others)
         return Categorical(_call(_Softmax(self.reference), *etas, shape=(self.count,)))
 
@@ -320,7 +282,7 @@ def of_kind(kind: str, values: np.ndarray) -> Family | None:
 
 
 def candidates(values: np.ndarray, graded: bool, nonnegative: bool) -> list[Family]:
-    """The families that a number's filled `values` allow. With `nonnegative`, none that goes below zero."""
+    """The families that a number's `values` allow, plainest first. With `nonnegative`, none goes below 0."""
     distinct = np.unique(values)
     if len(distinct) < 2 and not nonnegative:
         return [Real()]
@@ -329,9 +291,9 @@ def candidates(values: np.ndarray, graded: bool, nonnegative: bool) -> list[Fami
     offered = {
         "real": not nonnegative,
         "positive": not small or nonnegative,
-        "zero_inflated": low == 0,
         "bounded": low >= 0 and not whole and (high <= 1 or 90 < high <= 100),
         "count": small and not (nonnegative and low > 0),
+        "zero_inflated": low == 0,
     }
     found = [own for kind in offered if offered[kind] and (own := of_kind(kind, values))]
     few = graded and whole and len(distinct) > 1 and high - low < _MOST_GRADES

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from causalzoo.inference.learning.units import Units
-from causalzoo.inference.numerics.seeds import generator
+from causalzoo.inference.numerics.seeds import derived
 from causalzoo.inference.regression import families
-from causalzoo.inference.regression.mechanisms import Observations, law_at, learn_mechanism
+from causalzoo.inference.regression.learner import Task, learn_mechanisms
+from causalzoo.inference.regression.parts import Observations
 from causalzoo.inference.regression.population import Population, rows_of
 from causalzoo.inference.regression.regression import Guide
 from causalzoo.scm.expressions import constant
@@ -78,6 +79,6 @@ def _marginal(population: Population, root: Variable) -> tuple[Variable, float]:
         return _table(population, root, [], []), len(np.unique(values)) - 1
     rows = Observations({}, values, np.arange(len(values)), Units(population.weights))
     candidates = [families.Normal(), *families.candidates(values, graded=True, nonnegative=False)]
-    learned = learn_mechanism(rows, Guide({}), candidates, generator(0, root.name))
-    law = map_leaves(law_at(learned.mechanism, learned.values, {}), torch.Tensor, constant)
-    return Variable(root.name, None, law), sum(part.size for part in learned.parts.values())
+    (learned,) = learn_mechanisms([Task(rows, Guide({}), candidates, derived(0, root.name))])
+    law = map_leaves(learned.mechanism.law_at(learned.values, []), torch.Tensor, constant)
+    return Variable(root.name, None, law), learned.size

@@ -4,20 +4,18 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
-from torch.distributions import Distribution, constraints
+from torch.distributions import Beta, Distribution, constraints
 from torch.special import ndtri
 
-from causalzoo.inference.learning.units import Units
+from causalzoo.inference.regression.shapes import STEP, knot_scores, quadrature
+from causalzoo.scm.families import ZeroInflated
 from causalzoo.scm.laws import pick
 from causalzoo.scm.numeric import Numeric, log_mass, truncated
-from causalzoo.scm.quantiles import from_score, lower_tail, score
+from causalzoo.scm.quantiles import lower_tail
 
-_STEP = 0.5  # between the scores at which a shape is known
-_FEWEST = 10  # residuals in each mean from which it is found
 _TINY = 1e-15
 
 
@@ -61,11 +59,14 @@ class Shaped(Scored):
 
     @property
     def stddev(self) -> Tensor:
-        z, weights = (self.shape.new_tensor(own) for own in _NODES)
-        return self.scale * (_quantile(self.shape.unsqueeze(-2), z) ** 2 @ weights).sqrt()
+        basis, weights = map(self.shape.new_tensor, quadrature(self.shape.shape[-1]))
+        return self.scale * ((self.shape @ basis) ** 2 @ weights).sqrt()
 
     def from_score(self, z: Tensor) -> Tensor:
-        return self.loc + self.scale * _quantile(self.shape, z)
+        shape, place = self.shape, z / STEP + self.shape.shape[-1] // 2
+        piece = place.floor().nan_to_num(0).clamp(0, shape.shape[-1] - 2).long()
+        start, rise = (own[piece] if own.ndim == 1 else pick(own, piece) for own in (shape, shape.diff()))
+        return torch.addcmul(self.loc, self.scale, torch.addcmul(start, place - piece, rise))
 
     def to_score(self, value: Tensor) -> Tensor:
         return self._inverted(value)[0]
@@ -77,8 +78,8 @@ class Shaped(Scored):
     def _inverted(self, value: Tensor) -> tuple[Tensor, Tensor]:
         standard = (value - self.loc) / self.scale
         piece = (standard.unsqueeze(-1) > self.shape[..., 1:-1]).sum(-1)
-        start, slope = pick(self.shape, piece), pick(self.shape.diff() / _STEP, piece)
-        return _STEP * (piece - self.shape.shape[-1] // 2) + (standard - start) / slope, slope
+        start, slope = pick(self.shape, piece), pick(self.shape.diff() / STEP, piece)
+        return STEP * (piece - self.shape.shape[-1] // 2) + (standard - start) / slope, slope
 
 
 class LogShaped(Scored):
@@ -95,10 +96,8 @@ class LogShaped(Scored):
 
     @property
     def stddev(self) -> Tensor:
-        return (
-            self.average
-            * (self._log_moment(2 * self.scale) - 2 * self._log_moment(self.scale)).expm1().relu().sqrt()
-        )
+        log_ratio = self._log_moment(2 * self.scale) - 2 * self._log_moment(self.scale)
+        return self.average * log_ratio.expm1().relu().sqrt()
 
     def from_score(self, z: Tensor) -> Tensor:
         return self._logs().from_score(z).clamp(-700, 700).exp()
@@ -116,8 +115,8 @@ class LogShaped(Scored):
 
     def _log_moment(self, scale: Tensor) -> Tensor:
         """log E exp(scale × Q), piece by piece."""
-        edges = self.shape.new_tensor(_scores(self.shape.shape[-1]))
-        slopes = scale.unsqueeze(-1) * self.shape.diff() / _STEP
+        edges = self.shape.new_tensor(knot_scores(self.shape.shape[-1]))
+        slopes = scale.unsqueeze(-1) * self.shape.diff() / STEP
         at_zero = scale.unsqueeze(-1) * self.shape[..., :-1] - slopes * edges[:-1]
         edges[0], edges[-1] = -1e3, 1e3
         return (at_zero + slopes**2 / 2 + log_mass(edges[:-1] - slopes, edges[1:] - slopes)).logsumexp(-1)
@@ -145,10 +144,8 @@ class Overdispersed(Scored):
         return ways - size * self.ratio.log() + count * (1 - 1 / self.ratio).log()
 
     def to_score(self, value: Tensor) -> Tensor:
-        size, chance = self.average / (self.ratio - 1), 1 / self.ratio
-        arrays = [own.detach().cpu().numpy() for own in (size, (value - self.least + 1).relu(), chance)]
-        below, above = special.betainc(*arrays), special.betaincc(*arrays)
-        z = torch.as_tensor(np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))).to(value)
+        operands = self.average / (self.ratio - 1), (value - self.least + 1).relu(), 1 / self.ratio
+        z = _from_tails(_special(special.betainc, *operands), _special(special.betaincc, *operands))
         return torch.where(value < self.least, -math.inf, z)
 
     def from_score(self, z: Tensor) -> Tensor:
@@ -194,18 +191,27 @@ class Graded(Scored):
 
     def to_score(self, value: Tensor) -> Tensor:
         reached = value.unsqueeze(-1) >= value.new_tensor(self.values)
-        below, above = (self.probs * reached).sum(-1), (self.probs * ~reached).sum(-1)
-        return torch.where(below < 0.5, ndtri(below), -ndtri(above))
+        return _from_tails((self.probs * reached).sum(-1), (self.probs * ~reached).sum(-1))
 
     def from_score(self, z: Tensor) -> Tensor:
         place = (lower_tail(z).unsqueeze(-1) > self.probs.cumsum(-1)[..., :-1]).sum(-1)
         return z.new_tensor(self.values)[place]
 
 
-class Ended(Scored):
-    """`low` with the chance `at_low`, else `high` with the chance `at_high`, else low + width × `inner`."""
+class Hurdle(ZeroInflated):
+    """Its `base` is never zero, and knows its moments."""
 
-    inner: Any
+    has_moments = True
+
+    @property
+    def stddev(self) -> Tensor:
+        return ((1 - self.gate) * (self.base.stddev**2 + self.gate * self.base.mean**2)).sqrt()
+
+
+class EndedBeta(Scored):
+    """`low` with the chance `at_low`, else `high` with the chance `at_high`, else a beta between them."""
+
+    concentrations: Tensor
     at_low: Tensor
     at_high: Tensor
     low: float
@@ -213,56 +219,48 @@ class Ended(Scored):
 
     @property
     def support(self) -> Any:
-        if self.inner.support.is_discrete:
-            return constraints.nonnegative_integer
-        return constraints.interval(self.low, self.high) if self.high < math.inf else constraints.nonnegative
+        return constraints.interval(self.low, self.high)
 
     @property
     def mean(self) -> Tensor:
-        return self.low + self._width * self._moment(self.inner.mean)
+        return self.low + (self.high - self.low) * self._moment(self._beta.mean)
 
     @property
     def stddev(self) -> Tensor:
-        second = self._moment(self.inner.stddev**2 + self.inner.mean**2)
-        return self._width * (second - self._moment(self.inner.mean) ** 2).relu().sqrt()
+        mean, square = self._beta.mean, self._beta.variance + self._beta.mean**2
+        return (self.high - self.low) * (self._moment(square) - self._moment(mean) ** 2).relu().sqrt()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        within = (self._between / self._width).log() + self.inner.log_prob(self._inside(value))
-        top = ((1 - self.at_low) * self.at_high).clamp(min=1e-300).log()
-        return torch.where(
-            value <= self.low,
-            self.at_low.clamp(min=1e-300).log(),
-            torch.where(value >= self.high, top, within),
-        )
+        within = (self._between / (self.high - self.low)).log() + self._beta.log_prob(self._inside(value))
+        end = torch.where(value <= self.low, self.at_low, (1 - self.at_low) * self.at_high)
+        return torch.where((value > self.low) & (value < self.high), within, end.clamp(min=1e-300).log())
 
     def to_score(self, value: Tensor) -> Tensor:
-        share = lower_tail(score(self.inner, self._inside(value))) * (value > self.low)
-        z = ndtri((self.at_low + self._between * share).clamp(1e-300, 1 - _TINY))
+        below = _special(special.betainc, *self.concentrations.unbind(-1), self._inside(value))
+        z = ndtri((self.at_low + self._between * below * (value > self.low)).clamp(1e-300, 1 - _TINY))
         return torch.where(value >= self.high, math.inf, z)
 
     def from_score(self, z: Tensor) -> Tensor:
-        share = (lower_tail(z) - self.at_low) / self._between
-        within = self.low + self._width * from_score(self.inner, ndtri(share.clamp(_TINY, 1 - _TINY)))
-        return torch.where(
-            share <= 0, self.low, torch.where((share >= 1) & (self.at_high > 0), self.high, within)
-        )
+        below = (lower_tail(z) - self.at_low) / self._between
+        share = _special(special.betaincinv, *self.concentrations.unbind(-1), below.clamp(_TINY, 1 - _TINY))
+        value = torch.where(below <= 0, self.low, self.low + (self.high - self.low) * share)
+        return torch.where((below >= 1) & (self.at_high > 0), self.high, value)
 
     @property
-    def _width(self) -> float:
-        return self.high - self.low if self.high < math.inf else 1.0
+    def _beta(self) -> Beta:
+        return Beta(*self.concentrations.unbind(-1), validate_args=False)
 
     @property
     def _between(self) -> Tensor:
         return ((1 - self.at_low) * (1 - self.at_high)).clamp(min=1e-300)
 
-    def _moment(self, inner: Tensor) -> Tensor:
-        return self._between * inner + (1 - self.at_low) * self.at_high
+    def _moment(self, of_beta: Tensor) -> Tensor:
+        return self._between * of_beta + (1 - self.at_low) * self.at_high
 
     def _inside(self, value: Tensor) -> Tensor:
-        harmless = 0.5 if self.high < math.inf else 1.0
-        return torch.where(
-            (value > self.low) & (value < self.high), (value - self.low) / self._width, harmless
-        )
+        """The share of the range, or a harmless one at its ends."""
+        share = (value - self.low) / (self.high - self.low)
+        return torch.where((value > self.low) & (value < self.high), share, 0.5)
 
 
 @dataclass(frozen=True)
@@ -278,91 +276,10 @@ class WithEnds(Numeric):
         return torch.where(ended, truncated(fresh, start, stop), stop)
 
 
-def _scores(knots: int) -> np.ndarray:
-    return _STEP * (np.arange(knots) - knots // 2)
+def _special(function: Any, *operands: Tensor) -> Tensor:
+    """One of SciPy's special functions, which torch lacks."""
+    return torch.as_tensor(function(*(own.detach().cpu().numpy() for own in operands))).to(operands[0])
 
 
-def _quantile(shape: Tensor, z: Tensor) -> Tensor:
-    place = z / _STEP + shape.shape[-1] // 2
-    piece = place.floor().nan_to_num(0).clamp(0, shape.shape[-1] - 2).long()
-    if shape.ndim == 1:
-        return shape[piece] + (place - piece) * shape.diff()[piece]
-    return pick(shape, piece) + (place - piece) * pick(shape.diff(), piece)
-
-
-def _nodes() -> tuple[np.ndarray, np.ndarray]:
-    """Gauss-Legendre nodes within each piece of a shape, weighted by the normal density."""
-    points, weights = np.polynomial.legendre.leggauss(4)
-    z = (np.arange(-8, 8, _STEP)[:, None] + _STEP * (points + 1) / 2).ravel()
-    weights = np.tile(weights, len(z) // 4) * np.exp(-(z**2) / 2)
-    return z, weights / weights.sum()
-
-
-_NODES = _nodes()
-
-
-def skewness_and_kurtosis(shape: Tensor) -> tuple[float, float]:
-    values = _quantile(shape, torch.from_numpy(_NODES[0])).numpy()
-    second, third, fourth = (float(values**power @ _NODES[1]) for power in (2, 3, 4))
-    return third / second**1.5, fourth / second**2
-
-
-class Shape:
-    """The quantile function of some standardised residuals. It is found from means of ten or more of them."""
-
-    def __init__(
-        self, residuals: np.ndarray, cases: np.ndarray, units: Units, knots: int | None = None
-    ) -> None:
-        self._units, weights = units, units.weights[cases]
-        count = min(weights.sum(), len(weights) if units.survey else math.inf)
-        reach = np.clip(-special.ndtri(min(_FEWEST / max(count, 1), 0.5)) // _STEP, 0, 6)
-        self._scores = _scores(knots or 2 * int(reach) + 3)
-        order = residuals.argsort()
-        share = (weights[order].cumsum() - weights[order] / 2) / max(weights.sum(), 1e-300)
-        # Bins are narrow in the tails, where the function is steep.
-        edges = special.ndtr(np.arange(-4, 4, _STEP / 4))
-        edges = np.unique((edges * count // _FEWEST).clip(1, count // _FEWEST - 1)) * _FEWEST / max(count, 1)
-        self._bins = np.empty(len(order), int)
-        self._bins[order] = np.unique(np.searchsorted(edges, share), return_inverse=True)[1]
-        self._cases, self._weights = cases, np.bincount(self._bins, weights)
-        self._means = np.bincount(self._bins, weights * residuals) / self._weights
-        # An outlier counts as far as its bin's mean shows it, or it would widen the whole shape.
-        within = np.bincount(self._bins, weights * (residuals - self._means[self._bins]) ** 2) / self._weights
-        squares = self._means**2 + np.minimum(within, self._means**2 / 4 + 0.01)
-        total = max(self._weights.sum(), 1e-300)
-        self._variance = max(
-            self._weights @ squares / total - (self._weights @ self._means / total) ** 2, 1e-8
-        )
-        self.value = self._shapes(self._weights[None])[0]
-        self.size = len(self.value) - 2.0
-
-    def draws(self, shifts: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        moves = np.zeros((self._units.count, len(self._weights)))
-        np.add.at(moves, (self._units.of_case[self._cases], self._bins), self._units.loadings[self._cases])
-        return self._shapes(np.maximum(self._weights + shifts @ moves, 1e-3 * self._weights))
-
-    def _shapes(self, weights: np.ndarray) -> np.ndarray:
-        """Each bin's mean stands at the mean score of its share of a normal, which keeps the tails' means."""
-        if len(self._means) < 3:
-            return np.tile(self._scores, (len(weights), 1))
-        shares = weights / weights.sum(1, keepdims=True)
-        density = np.exp(-(special.ndtri(shares.cumsum(1)[:, :-1]) ** 2) / 2) / math.sqrt(2 * math.pi)
-        at = -np.diff(density, prepend=0, append=0) / shares
-        inner = self._scores[1:-1]
-        shapes = np.array([np.interp(inner, own, self._means) for own in at])
-        ends = []
-        for side, past in ((0, at < inner[0]), (-1, at > inner[-1])):
-            past[:, side] = True
-            tail = (shares * past) / (shares * past).sum(1, keepdims=True)
-            distance = np.maximum(np.abs((tail * at).sum(1) - inner[side]), _STEP / 4)
-            ends.append(shapes[:, side] + (tail @ self._means - shapes[:, side]) * _STEP / distance)
-        shapes = np.column_stack([ends[0], shapes, ends[1]])
-        shapes = np.maximum(
-            np.diff(shapes, prepend=0), np.append(-np.inf, np.full(len(inner) + 1, 1e-4))
-        ).cumsum(1)
-        values = _quantile(torch.from_numpy(shapes)[:, None], torch.from_numpy(_NODES[0])).numpy()
-        means = values @ _NODES[1]
-        # All have the residuals' own variance, since the spread's regression moves the scale already.
-        return (shapes - means[:, None]) * np.sqrt(self._variance / (values**2 @ _NODES[1] - means**2))[
-            :, None
-        ]
+def _from_tails(below: Tensor, above: Tensor) -> Tensor:
+    return torch.where(below < 0.5, ndtri(below), -ndtri(above))

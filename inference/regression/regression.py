@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from causalzoo.inference.learning.pooling import LEAST_GROUP
+from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.regression.dictionary import Dictionary, location_and_scale
 from causalzoo.inference.regression.glm import Design, Fit, Sample
 from causalzoo.inference.regression.search import Levels, Search
-from causalzoo.inference.regression.terms import Factor, Predictor, Term, parents_in, product, total
+from causalzoo.inference.regression.terms import Factor, Predictor, Score, Term, parents_in, product, total
 
 MEMBERS = 24
 INDEX = "\0"  # the name of a score that sums the main effects. A parent's log odds are "NAME\0STATE".
@@ -46,18 +47,22 @@ class Cause:
     terms: list[Term]
     levels: set[str]
     states: tuple[int, int] | None
-    score: tuple[tuple[Term, ...], tuple[float, ...]]
+    score: Score
 
 
 @dataclass
 class Regression:
-    """`chosen` are the best set's learned terms. `missed` are those that a formula lacks, with their odds."""
+    """`chosen` are the best set's learned terms. `missed` are those that a formula lacks, with their odds.
+
+    With `states` it gives the log odds of the second of them against the first.
+    """
 
     predictor: Predictor
     fit: Fit
     chosen: list[Term] = field(default_factory=list)
     levels: dict[str, Levels] = field(default_factory=dict)
     missed: dict[Term, float] = field(default_factory=dict)
+    states: tuple[int, int] | None = None
 
     @property
     def value(self) -> np.ndarray:
@@ -65,23 +70,22 @@ class Regression:
 
     @property
     def size(self) -> float:
-        """How many numbers the data settled."""
-        return float(self.fit.freedom.sum())
+        return self.fit.size
 
     def draws(self, shifts: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return self.fit.draws(shifts, random)
 
     def predict(self, values: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """The linear predictor."""
-        return total(self.predictor.columns(values, rows), self.predictor.terms, self.value)
+        return np.zeros(rows) + self.predictor.at(self.value, values)
 
+    @one_thread()
     def refitted(self, sample: Sample) -> "Regression":
         """The same terms on other rows."""
-        sample = replace(sample, columns=self.predictor.columns(sample.columns.values, sample.columns.rows))
-        design = Design(sample, self.predictor.terms)
+        design = Design(_with_scores(sample, self.predictor), self.predictor.terms)
         return replace(self, fit=Fit(design, self.fit.widths, self.fit.members, self.value))
 
-    def cause(self, names: Mapping[str, str], states: tuple[int, int] | None) -> Cause:
+    def cause(self, names: Mapping[str, str]) -> Cause:
         """For a child that reads some of this one's parents, and calls them by `names`."""
 
         def renamed(term: Term) -> Term:
@@ -89,69 +93,56 @@ class Regression:
 
         terms, value = self.predictor.terms, self.value
         # What the child cannot read stands at its mean, and so does what would tell of a few cases.
-        read = np.array([parents_in(term) <= names.keys() for term in terms]) & (
-            self.fit.cases >= LEAST_GROUP
-        )
+        read = np.array([parents_in(term) <= names.keys() for term in terms])
+        read &= self.fit.cases >= LEAST_GROUP
         read[0] = True
-        value[0] += value[~read] @ self.fit.design.means[~read]
+        value[0] += value[~read] @ self.fit.means[~read]
         return Cause(
             [renamed(term) for term in self.chosen if parents_in(term) <= names.keys() and len(term) < 4],
             {names[name] for name, own in self.levels.items() if name in names and own.evidence > 2},
-            states,
+            self.states,
             (tuple(map(renamed, itertools.compress(terms, read))), tuple(value[read].tolist())),
         )
 
 
-def _is_main(term: Term) -> bool:
-    return len(term) == 1 and (term[0].kind == "is" or term[0].is_straight)
-
-
+@one_thread()
 def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regression:
     inputs, given = tuple(guide.sizes), _saturated(sample, guide) if guide.formula is None else guide.formula
     if given is not None and (not guide.formula or guide.members == 1 or guide.unsearched):
         return _of_terms(sample, inputs, given)
     searched, offset = _searched(sample, int(np.clip(_MOST_SEARCHED // len(inputs), 10_000, 40_000)), random)
-    dictionary = Dictionary.of(searched.columns.values, guide.sizes, set(guide.causes), guide.unsearched)
+    dictionary = Dictionary(searched.columns.values, guide.sizes, guide.causes, guide.unsearched)
     if given is not None:
         search = Search(searched, dictionary, _flat_widths(searched, given))
         search.grow({})
         return replace(_of_terms(sample, inputs, given), missed=search.evidence)
 
     overlap = overlap_of(guide, sample.weights.sum())
-    scores = dict(overlap.scores)
-    searched = replace(
-        searched,
-        columns=Predictor(inputs, (), scores).columns(searched.columns.values, searched.columns.rows),
-    )
-    search = Search(
-        searched,
-        dictionary,
-        *_kept(searched, guide, dictionary),
-        dict.fromkeys(overlap.terms, _SCARCE * searched.scale),
-    )
-    scores |= _add_index(search, guide)
+    offered = dict.fromkeys(overlap.terms, _SCARCE * searched.scale)
+    search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary), offered)
+    scores = {**overlap.scores, **_add_index(search, guide)}
     search.grow(_shrunken_effects(searched, guide, dictionary))
-    members = search.members(guide.members, random)
-    widths = search.widths | search.slabs([term for member in members for term in member])
+    members, kept = search.members(guide.members, random), search.widths
+    widths = kept | search.slabs([term for member in members for term in member])
     places = {term: place for place, term in enumerate(widths)}
-    sets = [np.array([*range(len(search.widths)), *(places[term] for term in member)]) for member in members]
+    sets = [np.array([*range(len(kept)), *(places[term] for term in member)]) for member in members]
     used = {name for term in widths for name in parents_in(term)}
-    predictor = Predictor(
-        inputs, tuple(widths), {name: own for name, own in scores.items() if name in used}, _ceiling(sample)
-    )
-    sample = replace(sample, columns=predictor.columns(sample.columns.values, sample.columns.rows))
+    scores = {name: own for name, own in scores.items() if name in used}
+    predictor = Predictor(inputs, tuple(widths), scores, _ceiling(sample))
     start = np.array([search.coefficients.get(term, 0.0) for term in widths])
     start[0] -= offset
-    fit = Fit(Design(sample, predictor.terms), np.array(list(widths.values())), sets, start)
-    inherited = dict.fromkeys(term for own in guide.causes.values() for cause in own for term in cause.terms)
-    ratios = fit.point[sets[0]] ** 2 / (fit.dispersion * fit.inverse().diagonal())
-    borne_out = [term for term in inherited if ratios[places[term]] > 9]
-    return Regression(
-        predictor,
-        fit,
-        borne_out + [term for term in search.chosen if term not in overlap.terms],
-        search.levels,
+    fit = Fit(
+        Design(_with_scores(sample, predictor), predictor.terms), np.array([*widths.values()]), sets, start
     )
+    inherited = dict.fromkeys(term for own in guide.causes.values() for cause in own for term in cause.terms)
+    ratios = fit.point[sets[0]] ** 2 / (fit.dispersion * fit.inverse.diagonal())
+    chosen = [term for term in inherited if ratios[places[term]] > 9]  # those that the data bear out
+    chosen += [term for term in search.chosen if term not in offered]
+    return Regression(predictor, fit, chosen, search.levels)
+
+
+def _with_scores(sample: Sample, predictor: Predictor) -> Sample:
+    return replace(sample, columns=predictor.columns(sample.columns.values, sample.columns.rows))
 
 
 def _ceiling(sample: Sample) -> float | None:
@@ -180,7 +171,8 @@ def _searched(sample: Sample, count: int, random: np.random.Generator) -> tuple[
 def _of_terms(sample: Sample, inputs: tuple[str, ...], terms: tuple[Term, ...]) -> Regression:
     widths = _flat_widths(sample, terms)
     fit = Fit(Design(sample, tuple(widths)), np.array(list(widths.values())))
-    return Regression(Predictor(inputs, tuple(widths)), fit, [term for term in terms if not _is_main(term)])
+    beyond_main = [term for term in terms if term[1:] or not (term[0].kind == "is" or term[0].is_straight)]
+    return Regression(Predictor(inputs, tuple(widths)), fit, beyond_main)
 
 
 def _flat_widths(sample: Sample, terms: tuple[Term, ...]) -> dict[Term, float]:
@@ -197,28 +189,26 @@ def _flat_widths(sample: Sample, terms: tuple[Term, ...]) -> dict[Term, float]:
     return widths
 
 
-def _cells(sample: Sample, sizes: Mapping[str, int | None]) -> tuple[dict[str, int], np.ndarray] | None:
-    """The discrete parents, and each row's combination of their states, unless there are too many."""
+def _cells(sample: Sample, sizes: Mapping[str, int | None]) -> tuple[list[Term], np.ndarray] | None:
+    """A term for each combination of the discrete parents, and each row's, unless there are too many."""
     discrete = {name: size for name, size in sizes.items() if size is not None}
     if not discrete or math.prod(discrete.values()) > _MOST_CELLS:
         return None
-    return discrete, np.ravel_multi_index(
-        [sample.columns.values[name] for name in discrete], list(discrete.values())
-    )
+    each = ([Factor(name, "is", state) for state in range(size)] for name, size in discrete.items())
+    cell = np.ravel_multi_index([sample.columns.values[name] for name in discrete], list(discrete.values()))
+    return list(itertools.product(*each)), cell
 
 
 def _saturated(sample: Sample, guide: Guide) -> tuple[Term, ...] | None:
     """Every interaction, if the parents are discrete and each combination is well filled."""
     if not guide.sizes or not sample.columns.rows:
         return ()
-    if not guide.main or None in guide.sizes.values() or (found := _cells(sample, guide.sizes)) is None:
+    if not guide.main or None in guide.sizes.values() or (cells := _cells(sample, guide.sizes)) is None:
         return None
-    sizes, cell = found
-    if np.bincount(cell, sample.weights, math.prod(sizes.values())).min() < _WELL_FILLED:
+    if np.bincount(cells[1], sample.weights, len(cells[0])).min() < _WELL_FILLED:
         return None
-    states = itertools.product(*map(range, sizes.values()))
-    terms = (tuple(Factor(name, "is", s) for name, s in zip(sizes, own, strict=True) if s) for own in states)
-    return tuple(sorted(filter(None, terms), key=len))
+    # First states are the reference.
+    return tuple(sorted((tuple(own for own in term if own.centre) for term in cells[0][1:]), key=len))
 
 
 def overlap_of(guide: Guide, cases: float) -> Predictor:
@@ -239,17 +229,18 @@ def overlap_of(guide: Guide, cases: float) -> Predictor:
     return Predictor(tuple(guide.sizes), tuple(terms), scores)
 
 
-def _add_index(search: Search, guide: Guide) -> dict[str, tuple[tuple[Term, ...], tuple[float, ...]]]:
+def _add_index(search: Search, guide: Guide) -> dict[str, Score]:
     """Let terms read the sum of the covariates' main effects, since effects often multiply or level off."""
-    terms = [
-        term for term in search.dictionary.main if term[0].parent not in {*guide.causes, *guide.unsearched}
-    ]
     cases = dict(zip(search.fit.design.terms, search.fit.cases, strict=True))
-    terms = [term for term in terms if cases.get(term, 0) >= LEAST_GROUP]
+    terms = [
+        term
+        for term in search.dictionary.main
+        if term[0].parent not in {*guide.causes, *guide.unsearched} and cases.get(term, 0) >= LEAST_GROUP
+    ]
     if len({term[0].parent for term in terms}) < 3:
         return {}
     weights = np.array([search.coefficients[term] for term in terms])
-    values = total(search.sample.columns, terms, weights)
+    values = total(terms, weights.tolist(), search.sample.columns.values)
     centre, scale = location_and_scale(values)
     search.sample.columns.values[INDEX] = (values - centre) / scale
     search.dictionary.add_number(INDEX, search.sample.columns.values[INDEX], 1.0, main=False)
@@ -283,10 +274,6 @@ def _shrunken_effects(
         levels, values = np.array([term[0].centre for term in terms]), sample.columns.values[name]
         place = np.searchsorted(levels, values).clip(max=len(levels) - 1)
         found[name] = terms, np.where(levels[place] == values, place, -1)
-    if guide.main and not guide.unsearched and (cells := _cells(sample, guide.sizes)) and len(cells[0]) > 1:
-        states = itertools.product(*map(range, cells[0].values()))
-        terms = [
-            tuple(Factor(name, "is", s) for name, s in zip(cells[0], own, strict=True)) for own in states
-        ]
-        found[""] = terms, cells[1]
+    if guide.main and not guide.unsearched and (cells := _cells(sample, guide.sizes)) and cells[0][0][1:]:
+        found[""] = cells
     return found

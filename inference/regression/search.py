@@ -1,13 +1,14 @@
 """Choose terms by their evidence: greedily first, then by drawing sets of them from their posterior."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from causalzoo.inference.regression.dictionary import Dictionary
-from causalzoo.inference.regression.glm import Design, Fit, Sample
+from causalzoo.inference.regression.glm import LINKS, Design, Fit, Sample, solved
 from causalzoo.inference.regression.terms import Term, product
 
 _MOST_FACTORS = 3
@@ -85,13 +86,16 @@ class Search:
             gained = pool.climb()
             self.chosen, self.evidence = pool.chosen(), pool.evidence()
             self._met.update(dict.fromkeys(self.chosen))
-            if turn and (gained < 1 or frozenset(self.chosen) in tried):
+            settled = gained < 1 or frozenset(self.chosen) in tried
+            if settled and (turn or not self._weigh_levels(cells)):
                 break
             self.refit()
 
     def members(self, count: int, random: np.random.Generator) -> list[list[Term]]:
         """The best set of terms, and then sets drawn from the posterior."""
-        return [self.chosen, *(self._pool.wander(random) for _ in range(count - 1))]
+        # An offered term is in its due share of the sets, since an interval's width may rest on it.
+        bars = special.logit(np.linspace(0, 1, 2 * count - 1)[1::2]) * np.ones((self._pool.offered.sum(), 1))
+        return [self.chosen, *(self._pool.wander(random, own) for own in random.permuted(bars, axis=1).T)]
 
     def _candidates(self, screen: "_Screen") -> list[Term]:
         chosen = [term for term in self.chosen if term not in self.offered]
@@ -136,49 +140,61 @@ class _Screen:
 
     def __init__(self, sample: Sample, dictionary: Dictionary) -> None:
         self.sample, self.dictionary = sample, dictionary
-        self.factors = sample.columns.design([(factor,) for factor in dictionary.searched], np.float32)
-        self.factors.clip(-1e6, 1e6, out=self.factors)
-        self.squares = self.factors**2
+        self.factors = np.empty((len(dictionary.searched), sample.columns.rows), np.float32)
+        for row, factor in zip(self.factors, dictionary.searched, strict=True):
+            row[:] = factor.of(sample.columns.values[factor.parent])
+        self.squares = self.factors.clip(-1e6, 1e6, out=self.factors) ** 2
         self.costs = np.array([dictionary.costs[factor] for factor in dictionary.searched])
-        self.parents = np.array([factor.parent for factor in dictionary.searched])
+        self._of_parent: dict[str, list[int]] = {}
+        for place, factor in enumerate(dictionary.searched):
+            self._of_parent.setdefault(factor.parent, []).append(place)
         self._moments: dict[Term, tuple[np.ndarray, np.ndarray]] = {}
+        self._shared: dict[Term, np.ndarray] = {}
 
     def best(self, fit: Fit, bases: Sequence[Term]) -> list[Term]:
+        """The first base is the intercept."""
         if not len(self.costs):
             return []
         weights = self.sample.weights
         information = (weights * fit.curvatures).astype(np.float32)
-        columns = self.sample.columns.design(bases, np.float32).clip(-1e6, 1e6)
+        columns = self.sample.columns.design(bases, np.float32)
+        columns.clip(-1e6, 1e6, out=columns)
         if new := [place for place, base in enumerate(bases) if base not in self._moments]:
             self._measure([bases[place] for place in new], columns[new] ** 2 * information)
         means, variances = map(np.array, zip(*(self._moments[base] for base in bases), strict=True))
-        # A factor alone is much like the terms that are there already, so its own variance is found exactly.
-        shared = (fit.design.first.astype(np.float32) * information) @ self.factors.T
-        explained = ((fit.inverse() @ shared) * shared).sum(0)
-        variances[0] = np.maximum(self.squares @ information - explained, 1e-3 * variances[0])
+        variances[0] = np.maximum(self._unexplained(fit, information), 1e-3 * variances[0])
         columns *= (weights * fit.scores / np.sqrt(fit.dispersion)).astype(np.float32)
         gains = (columns @ self.factors.T - means * columns.sum(1, keepdims=True)) ** 2 / (2 * variances)
         gains -= (self.costs + np.array([self.dictionary.cost(base) for base in bases])[:, None]) / 3
         order = np.argpartition(-gains.ravel(), min(8 * _SHORTLIST, gains.size - 1))[: 8 * _SHORTLIST]
         found: dict[Term, None] = {}
-        alike: dict[frozenset[str], int] = {}
+        alike = Counter[frozenset[str]]()
         for place in order[np.argsort(-gains.ravel()[order])].tolist():
             base, factor = divmod(place, len(self.costs))
-            term = product(*bases[base], self.dictionary.searched[factor])
-            parents = frozenset(own.parent for own in term)
-            if len(parents) == len(term) and term not in found and alike.setdefault(parents, 0) < 8:
-                found[term], alike[parents] = None, alike[parents] + 1
-        return list(found)[:_SHORTLIST]
+            factors = *bases[base], self.dictionary.searched[factor]
+            parents = frozenset(own.parent for own in factors)
+            if len(parents) == len(factors) and alike[parents] < 8 and len(found) < _SHORTLIST:
+                alike[parents] += (term := product(*factors)) not in found
+                found[term] = None
+        return list(found)
+
+    def _unexplained(self, fit: Fit, information: np.ndarray) -> np.ndarray:
+        """A factor alone is much like the terms that are there already, so its variance is found exactly."""
+        terms, shared = fit.design.terms, self._shared if LINKS[self.sample.link].steady else {}
+        new = [place for place, term in enumerate(terms) if term not in shared]
+        found = (fit.design.first[new].astype(np.float32) * information) @ self.factors.T
+        shared.update(zip((terms[place] for place in new), found, strict=True))
+        every = np.array([shared[term] for term in terms], float)
+        return self.squares @ information - ((fit.inverse @ every) * every).sum(0)
 
     def _measure(self, bases: Sequence[Term], weights: np.ndarray) -> None:
         totals = weights.sum(1, keepdims=True) + 1e-20
         means, squares = weights @ self.factors.T / totals, weights @ self.squares.T
-        variances = (
-            np.maximum(squares - totals * means**2, 1e-4 * squares) + 1e-3 * totals.max() / weights.shape[1]
-        )
+        variances = np.maximum(squares - totals * means**2, 1e-4 * squares)
+        variances += 1e-3 * totals.max() / weights.shape[1]
         for base, mean, variance in zip(bases, means, variances, strict=True):
             for factor in base:
-                variance[self.parents == factor.parent] = np.inf
+                variance[self._of_parent.get(factor.parent, [])] = np.inf
             self._moments[base] = mean, variance
 
 
@@ -195,16 +211,12 @@ class _Pool:
         self.offered = np.array([term in search.offered for term in terms], bool)
         self.costs = np.array([search.dictionary.cost(term) for term in terms]) * ~self.offered
         root = np.sqrt(sample.weights * fit.curvatures)
-        columns = np.vstack(
-            [sample.columns.design(terms), fit.eta - fit.point[0] + fit.scores / fit.curvatures]
-        )
+        columns = sample.columns.design([*terms, ()])
+        columns[-1] = fit.eta - fit.point[0] + fit.scores / fit.curvatures
         columns *= root
         sizes, always = np.einsum("pr,pr->p", columns, columns)[:-1], fit.design.first[:kept] * root
         shared = always @ columns.T
-        curvature = fit.gram[:kept, :kept] + np.diag(fit.penalty[:kept])
-        slopes = linalg.cho_solve(
-            linalg.cho_factor(curvature, check_finite=False), shared, check_finite=False
-        )
+        slopes = solved(fit.gram[:kept, :kept] + np.diag(fit.penalty[:kept]), shared)
         self.matrix = np.asfortranarray(columns @ columns.T - shared.T @ slopes)
         self.penalty = np.maximum(
             fit.dispersion / np.array([*search.slabs(terms).values()]) ** 2, 1e-10 * sizes
@@ -213,8 +225,8 @@ class _Pool:
         self.inside = np.zeros(len(terms), bool)
         for place in range(len(search.chosen)):
             self._sweep(place)
-        own = (columns[:-1] - slopes[:, :-1].T @ always).astype(np.float32)
-        self.effects = _design_effects(fit, own, root, self.inside)
+        columns -= slopes.T @ always
+        self.effects = _design_effects(fit, columns[:-1].astype(np.float32), root, self.inside)
 
     def _sweep(self, place: int) -> None:
         column = self.matrix[:, place].copy()
@@ -253,11 +265,12 @@ class _Pool:
                 break
         return total
 
-    def wander(self, random: np.random.Generator) -> list[Term]:
+    def wander(self, random: np.random.Generator, bars: np.ndarray) -> list[Term]:
+        """A sweep of Gibbs steps. Each offered term is then in if its log odds pass its bar."""
         for place in [*np.flatnonzero(self.inside).tolist(), None]:
             self._redraw(place, random.gumbel(size=len(self.terms) + 1))
-        for place in np.flatnonzero(self.offered).tolist():
-            if (self._odds()[place] > random.logistic()) != self.inside[place]:
+        for place, bar in zip(np.flatnonzero(self.offered).tolist(), bars, strict=True):
+            if (self._odds()[place] > bar) != self.inside[place]:
                 self._sweep(place)
         return self.chosen()
 
@@ -273,10 +286,14 @@ def _design_effects(fit: Fit, columns: np.ndarray, root: np.ndarray, inside: np.
     sample = fit.sample
     residuals = (root * fit.scores / fit.curvatures / np.sqrt(fit.dispersion)).astype(np.float32)
     columns /= np.sqrt(np.einsum("pr,pr->p", columns, columns))[:, None] + np.float32(1e-30)
-    scores = columns * (residuals - (columns @ residuals * ~inside)[:, None] * columns)
     # A count stands for so many cases, each with its share of the leverage.
     shares = (sample.units.loadings[sample.cases] / np.maximum(sample.weights, 1e-300)).astype(np.float32)
-    scores *= shares / np.maximum(1 - (columns * shares) ** 2, np.float32(0.01))
+    scores = columns * -(columns @ residuals * ~inside)[:, None]
+    scores += residuals
+    columns *= shares
+    scores *= columns
+    np.square(columns, out=columns)
+    scores /= np.subtract(1, columns, out=columns).clip(0.01, 1, out=columns)
     if sample.nested:
         scores = (sample.units.fold(sample.cases).sign().astype(np.float32) @ scores.T).T
     return np.maximum(np.einsum("pr,pr->p", scores, scores), 1).astype(float)

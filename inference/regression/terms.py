@@ -1,9 +1,8 @@
 """The terms of a regression: products of simple functions of the parents, kept as plain numbers."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,30 +44,34 @@ class Factor(NamedTuple):
     def is_straight(self) -> bool:
         return self == Factor(self.parent, "line", self.centre, self.scale)
 
-    def of(self, x: Tensor) -> Tensor:
+    def of(self, x: Any) -> Any:
+        """Of an array or a tensor. An indicator is Boolean."""
         if self.kind in ("is", "above"):
-            return (x == self.centre if self.kind == "is" else x > self.centre).double()
-        x = x.double() if self.numbers is None else x.new_tensor(self.numbers, dtype=torch.float64)[x]
+            return x == self.centre if self.kind == "is" else x > self.centre
+        library: Any = torch if isinstance(x, Tensor) else np
+        if self.numbers is not None:
+            x = library.asarray(self.numbers, dtype=library.float64, device=x.device)[x]
         if self.kind == "scarce":
-            return 1 / (1 + ((self.scale * x).sigmoid() / self.centre) ** 2)
+            odds = (self.centre + self.centre * library.exp((-self.scale * x).clip(max=100))) ** 2
+            return odds / (1 + odds)
         if self.kind == "spline":
             assert self.low is not None and self.high is not None
-            first, second, last = (
-                ((x - k) / self.scale).relu() ** 3 for k in (self.low, self.centre, self.high)
-            )
+            knots = self.low, self.centre, self.high
+            first, second, last = (((x - knot) / self.scale).clip(min=0) ** 3 for knot in knots)
             share = (self.high - self.low) / (self.high - self.centre)
             return first - share * second + (share - 1) * last
         if self.low is not None or self.high is not None:
-            x = x.clamp(self.low, self.high)
+            x = x.clip(self.low, self.high)
         if self.kind != "line":
             if (outside := x <= 0 if self.kind == "log" else x < 0).any():
                 raise ModelError(
                     f"A formula takes {self.kind}({self.parent}), which has no value at "
                     f"{x[outside].min().item():g}. Keep {self.parent} above zero."
                 )
-            x = x.log() if self.kind == "log" else x.sqrt()
-        x = (x - self.centre) / self.scale
-        return x if self.power == 1 else x**self.power
+            x = getattr(library, self.kind)(x)
+        if self.centre or self.scale != 1:
+            x = (x - self.centre) * (1 / self.scale)
+        return math.prod([x] * (self.power - 1), start=x)
 
 
 Term = tuple[Factor, ...]  # the intercept has no factor
@@ -91,11 +94,9 @@ class Columns:
         self._factors: dict[Factor, np.ndarray] = {}
 
     def factor(self, factor: Factor) -> np.ndarray:
-        if factor not in self._factors:
-            own = torch.tensor(self.values[factor.parent])
-            found = factor.of(own if own.is_floating_point() else own.long()).numpy()
-            self._factors[factor] = found.astype(bool) if factor.kind in ("is", "above") else found
-        return self._factors[factor]
+        if (found := self._factors.get(factor)) is None:
+            found = self._factors[factor] = factor.of(self.values[factor.parent])
+        return found
 
     def design(self, terms: Sequence[Term], dtype: Any = float) -> np.ndarray:
         """(terms, rows)."""
@@ -111,6 +112,9 @@ class Columns:
         return Columns({name: own[rows] for name, own in self.values.items()}, count)
 
 
+Score = tuple[tuple[Term, ...], tuple[float, ...]]  # terms, and their fixed coefficients
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """Σ coefficient × term, as a function of the coefficients and then the `inputs`, for any batch.
@@ -121,7 +125,7 @@ class Predictor:
 
     inputs: tuple[str, ...]
     terms: tuple[Term, ...]
-    scores: Mapping[str, tuple[tuple[Term, ...], tuple[float, ...]]] = field(default_factory=dict)
+    scores: Mapping[str, Score] = field(default_factory=dict)
     ceiling: float | None = None
 
     def __call__(self, coefficients: Tensor, *parents: Tensor) -> Tensor:
@@ -131,20 +135,17 @@ class Predictor:
         result = _total(self.terms, coefficients, values)
         return result if self.ceiling is None else result.clamp(max=self.ceiling)
 
+    def at(self, coefficients: np.ndarray, values: Mapping[str, np.ndarray]) -> Any:
+        """The same for arrays, and one set of coefficients."""
+        result = total(self.terms, coefficients.tolist(), self.columns(values, 0).values)
+        return result if self.ceiling is None else np.minimum(result, self.ceiling)
+
     def columns(self, values: Mapping[str, np.ndarray], rows: int) -> Columns:
         """`values` and the scores that follow from them."""
-        columns = Columns(values, rows)
-        for name, (terms, weights) in self.scores.items():
-            columns.values[name] = total(columns, terms, np.array(weights))
-        return columns
+        return Columns({**values, **{name: total(*own, values) for name, own in self.scores.items()}}, rows)
 
     def plain(self) -> dict[str, Any]:
-        return {
-            "inputs": self.inputs,
-            "terms": self.terms,
-            "scores": dict(self.scores),
-            "ceiling": self.ceiling,
-        }
+        return {**vars(self), "scores": dict(self.scores)}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Predictor":
@@ -168,38 +169,59 @@ class Predictor:
         return all(len(own) < 2 and all(f.is_straight and f.parent in names for f in own) for own in reads)
 
 
-def total(columns: Columns, terms: Sequence[Term], coefficients: np.ndarray) -> np.ndarray:
-    """Σ coefficient × term on the rows, without holding the whole design."""
-    used = {name for term in terms for name in parents_in(term)}
-    values = {name: torch.tensor(columns.values[name]) for name in used}
-    values = {name: own if own.is_floating_point() else own.long() for name, own in values.items()}
-    return np.broadcast_to(_total(terms, torch.tensor(coefficients), values).numpy(), columns.rows).copy()
+def total(terms: Sequence[Term], coefficients: Sequence[float], values: Mapping[str, np.ndarray]) -> Any:
+    """Σ coefficient × term, without holding the whole design."""
+    result = np.zeros(())
+    for term, own in zip(terms, coefficients, strict=True):
+        for factor in term:
+            own = own * factor.of(values[factor.parent])
+        result = result + own
+    return result
 
 
 def _total(terms: Sequence[Term], coefficients: Tensor, values: Mapping[str, Tensor]) -> Tensor:
     """Draws of the coefficients meet rows of the parents in matrix products.
 
-    A factor that itself varies with both is kept out of them, and multiplies the sum of the terms that have
-    it.
+    A *wide* factor, which itself varies with both, is kept out of them, and multiplies the sum of the terms
+    that have it.
     """
-    shapes = {own.shape for own in values.values()}
-    whole = math.prod(np.broadcast_shapes(coefficients.shape[:-1], *shapes))
-    mixed = any(1 < math.prod(shape) < whole for shape in shapes)
+    shapes = {own.shape for own in values.values()} | {coefficients.shape[:-1]}
+    whole = math.prod(np.broadcast_shapes(*shapes))
+    mixed = any(1 < shape.numel() < whole for shape in shapes)
     wide = {name for name, own in values.items() if mixed and own.numel() == whole}
-    groups: dict[Term, list[int]] = {}
+    groups: dict[Term, list[int]] = {(): []}
     for place, term in enumerate(terms):
-        groups.setdefault(tuple(factor for factor in term if factor.parent in wide), []).append(place)
-    one = coefficients.new_ones(())
+        groups.setdefault(tuple(f for f in term if f.parent in wide) if wide else (), []).append(place)
+
+    def factors(wanted: Iterable[Term]) -> dict[Factor, Tensor]:
+        return {f: f.of(values[f.parent]).double() for f in {f for term in wanted for f in term}}
+
+    one, outside = coefficients.new_ones(()), factors(groups)
     step = max(_AT_ONCE // max([1, *(own.numel() for name, own in values.items() if name not in wide)]), 1)
-    result = 0 * one
+    result = None
     for outer, places in groups.items():
-        inner: Any = None
         for start in range(0, len(places), step):
             some = places[start : start + step]
-            own = {f: f.of(values[f.parent]) for f in {f for i in some for f in terms[i]}.difference(outer)}
-            products = [reduce(torch.mul, [own[f] for f in terms[i] if f in own] or [one]) for i in some]
-            design = torch.stack(torch.broadcast_tensors(*products))
-            part = torch.einsum("p...,...p->...", design, coefficients[..., some])
-            inner = part if inner is None else inner + part
-        result = result + reduce(torch.mul, [factor.of(values[factor.parent]) for factor in outer], inner)
-    return result
+            narrow = [tuple(f for f in terms[place] if f.parent not in wide) for place in some]
+            inside = factors(narrow)
+            design = torch.stack(torch.broadcast_tensors(*(_times(term, inside, one) for term in narrow)))
+            if outer and not design.any():  # as when a policy rules out the state that these terms are for
+                continue
+            part = _contracted(coefficients if len(some) == len(terms) else coefficients[..., some], design)
+            by = _times(outer, outside, one)
+            result = (part * by if outer else part) if result is None else torch.addcmul(result, part, by)
+    return 0 * one if result is None else result
+
+
+def _times(term: Term, factors: Mapping[Factor, Tensor], one: Tensor) -> Tensor:
+    return math.prod((factors[own] for own in term[1:]), start=factors[term[0]]) if term else one
+
+
+def _contracted(coefficients: Tensor, design: Tensor) -> Tensor:
+    """(..., terms) with (terms, ...). Where only the last axis holds rows, it is one matrix product."""
+    if design.ndim == 1:
+        return coefficients @ design
+    if design.shape[1:-1].numel() > 1 or coefficients.shape[-2:-1].numel() > 1:
+        return torch.einsum("p...,...p->...", design, coefficients)
+    result = coefficients.reshape(-1, len(design)) @ design.flatten(1)
+    return result.reshape(np.broadcast_shapes(coefficients.shape[:-1], design.shape[1:]))

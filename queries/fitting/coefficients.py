@@ -10,7 +10,7 @@ import pandas as pd
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.learning.tables import reads_by_parents
 from causalzoo.inference.regression.blueprints import Regressed
-from causalzoo.inference.regression.families import SPREAD
+from causalzoo.inference.regression.parts import SPREAD
 from causalzoo.inference.regression.population import Root
 from causalzoo.inference.regression.terms import Term
 from causalzoo.queries.text.mechanisms import input_states, part_text, scale_text, term_text

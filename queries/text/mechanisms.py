@@ -6,10 +6,10 @@ from typing import Any
 
 from causalzoo.inference.regression import families
 from causalzoo.inference.regression.blueprints import Regressed
-from causalzoo.inference.regression.families import MEAN, SHAPE, SPREAD, THRESHOLD, TOPS, ZEROS
-from causalzoo.inference.regression.noise import skewness_and_kurtosis
+from causalzoo.inference.regression.parts import MEAN, SHAPE, SPREAD, THRESHOLD, TOPS, ZEROS
 from causalzoo.inference.regression.population import rows_of
 from causalzoo.inference.regression.regression import INDEX
+from causalzoo.inference.regression.shapes import skewness_and_kurtosis
 from causalzoo.inference.regression.terms import Factor, Term
 from causalzoo.queries.text.events import timeline_lines
 from causalzoo.queries.text.phrases import listed
@@ -165,7 +165,7 @@ def _learned_text(model: Model, variable: Regressed, column: Mapping[str, Any]) 
         )
         sentences.append(f"Its spread follows {listed(moving, 6)}." if moving else "Its spread is steady.")
     if mechanism.knots:
-        skewness, kurtosis = skewness_and_kurtosis(model.parameter_values[f"{SHAPE}({variable.key})"])
+        skewness, kurtosis = skewness_and_kurtosis(model.parameter_values[f"{SHAPE}({variable.key})"].numpy())
         shapes = [f"skewed to the {'right' if skewness > 0 else 'left'}"] * (abs(skewness) > 0.5)
         shapes += ["heavy-tailed" if kurtosis > 3 else "light-tailed"] * (
             abs(math.log(kurtosis / 3)) > 0.35 and not shapes

@@ -82,7 +82,7 @@ def test_many_parents_with_an_interaction(random):
     edges = [("a", "y"), *((name, child) for name in data for child in "ay")]
     a, each = coins(random, special.expit(data.x0 * data.x1)), 1 + (data.x2 > 0)
     model = fitted(edges, data.assign(a=a, y=2 * data.x0 * data.x1 + a * each + random.normal(size=1200)))
-    assert_finds(effect(model), 1.5, 0.4)
+    assert_finds(effect(model), each.mean(), 0.4)
     found = cz.contrast(model, "y", {"a": 1}, {"a": 0}, data).mean
     assert np.sqrt(((found - each) ** 2).mean()) < 0.25
 

@@ -3,6 +3,7 @@
 python -m benchmarks.command_line    prints the time and the peak memory of commands on large tables
 """
 
+import compileall
 import io
 import json
 import os
@@ -31,6 +32,9 @@ QUERIES = [
 
 
 def run() -> list[Row]:
+    # pip compiled Pyro when it installed it, and does the same for us. A checkout may have no bytecode.
+    for folder in ("causalzoo", "inference", "queries", "models", "gallery"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
     theirs = _seconds("-c", "import pyro")
     rows = [
         Row(

@@ -134,8 +134,8 @@ def _simulation(model: cz.Model, network: gum.BayesNet) -> Row:
 
 
 WORKS = [
-    ("a repeated exact query", "pyAgrum", 2, _repeated),
-    ("a first query", "pgmpy", 2, _first("pgmpy")),
+    ("a repeated exact query", "pyAgrum", 5, _repeated),
+    ("a first query", "pgmpy", 3, _first("pgmpy")),
     ("a first query", "pyAgrum", 0, _first("pyAgrum")),
     ("a 10,000-row cohort", "pyAgrum", 50, _cohort(0)),
     ("a 10,000-row cohort, 20% blanks", "pyAgrum", 50, _cohort(0.2)),

@@ -11,7 +11,7 @@ import numpy as np
 
 from causalzoo.inference.soft_evidence import place_of_test
 from causalzoo.inference.worlds import Allowed, Place, World
-from causalzoo.queries.whole_vectors import given_by_entry, table_by_entry
+from causalzoo.queries.by_entry import given_by_entry, table_by_entry
 from causalzoo.scm.errors import DataError, QueryError, choices
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.numeric import Continuous

@@ -10,10 +10,9 @@ from causalzoo.inference.estimates import IMPOSSIBLE, Estimate
 from causalzoo.inference.exact import explanation
 from causalzoo.inference.grids import computed
 from causalzoo.inference.settings import Settings
-from causalzoo.inference.worlds import Question
-from causalzoo.queries.asking import refusal
+from causalzoo.queries.asking import pose, refusal
 from causalzoo.queries.estimated import Asked
-from causalzoo.queries.evidence import Evidence, Given, is_cohort
+from causalzoo.queries.evidence import Given, is_cohort
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.answers import explanation_page
@@ -48,7 +47,8 @@ def most_probable(model: Source, given: Given = None, do: Do = None) -> Explanat
     if is_cohort(given):
         raise QueryError("most_probable takes one case, not a cohort. Ask once for each row.")
     world = world_of(model, do)
-    (evidence := Evidence()).add(model, world, given)
+    asked = pose(model, [(world, name) for name in model.variables], [(world, given)], Settings())
+    model, evidence = asked.model, asked.evidence
     known: dict[str, Any] = {
         name: own for name, own in world.settings.items() if isinstance(own, int | float)
     }
@@ -58,8 +58,8 @@ def most_probable(model: Source, given: Given = None, do: Do = None) -> Explanat
     }
     others = [model.mechanisms[name] for name in model.variables if name not in known]
     targets = tuple((world, one.name) for one in others if one.states)
-    question = Question(targets, tuple(evidence.seen), tuple(evidence.allowed))
-    asked = Asked(model, question, evidence, Settings())
+    question = asked.question._replace(targets=targets)
+    asked = asked._replace(question=question)
     if others and not targets:
         raise QueryError(
             "An explanation is of variables with states, and none is left. Ask observe for a mean."
@@ -75,11 +75,8 @@ def most_probable(model: Source, given: Given = None, do: Do = None) -> Explanat
     known |= {name: code for (_, name), code in zip(targets, codes, strict=True)}
     for one in others:
         own: Any = world.settings.get(one.name, one)
-        if (
-            not one.states
-            and isinstance(own, Variable)
-            and (value := computed(model, own, known)) is not None
-        ):
+        value = computed(model, own, known) if isinstance(own, Variable) and not one.states else None
+        if value is not None:
             known[one.name] = value
     values = {
         one.name: one.states[known[one.name]] if one.states else known[one.name]

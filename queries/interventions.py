@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from causalzoo.inference.worlds import UNTOUCHED, World, unfold
-from causalzoo.queries.whole_vectors import do_by_entry
+from causalzoo.queries.by_entry import do_by_entry
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.opaque import Opaque

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from causalzoo.formats.numerals import readings
+from causalzoo.queries.by_entry import given_by_entry
 from causalzoo.queries.evidence import likelihood
-from causalzoo.queries.whole_vectors import given_by_entry
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.numeric import Continuous

@@ -240,6 +240,9 @@ class _Stack:
     def __call__(self, *values: Tensor) -> Tensor:
         return torch.stack(torch.broadcast_tensors(*values), self.axis)
 
+    def linear_in(self, positions: object) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class Gathered:

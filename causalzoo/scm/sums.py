@@ -18,6 +18,9 @@ class WeightedSum:
     def __call__(self, *values: Tensor) -> Any:
         return sum(weight * value.double() for weight, value in zip(self.weights, values, strict=True))
 
+    def linear_in(self, positions: object) -> bool:
+        return True
+
 
 def total(name: str, weights: Mapping[str, float]) -> Variable:
     """The variable Σ weight × number, over one or more named numbers."""

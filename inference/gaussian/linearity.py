@@ -22,7 +22,6 @@ from causalzoo.scm.policy import BatchedRule
 from causalzoo.scm.program import Program
 from causalzoo.scm.reading import recorded as read_run
 from causalzoo.scm.running import Runner
-from causalzoo.scm.sums import WeightedSum
 
 
 def _names(text: str) -> frozenset[str]:
@@ -62,9 +61,11 @@ def is_linear(call: Call, positions: frozenset[int]) -> bool:
     if isinstance(function, partial) and function.func.__name__ == "_choose":
         return min(positions) > len(call.operands[0].shape)  # past the table of branches and what indexes it
     recorded, name = _recorded(call)
-    if recorded is None:
-        return isinstance(function, WeightedSum) or type(function).__name__ == "_Stack"
-    if not recorded.result.dtype.is_floating_point or recorded.keywords.get("rounding_mode"):
+    if (
+        recorded is None
+        or not recorded.result.dtype.is_floating_point
+        or recorded.keywords.get("rounding_mode")
+    ):
         return False
     if name in _ARRANGING:
         slots = leaves((recorded.arguments, recorded.keywords), Slot)

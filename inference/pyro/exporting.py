@@ -17,7 +17,7 @@ from causalzoo.inference.learning.censoring import onto_support
 from causalzoo.inference.learning.layout import Layout, as_tensors
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.expressions import Expression, evaluate
-from causalzoo.scm.laws import Deterministic, Discrete
+from causalzoo.scm.laws import Deterministic, Discrete, Law
 from causalzoo.scm.model import Model, Parameter, Variable
 from causalzoo.scm.sites import Site
 
@@ -44,7 +44,7 @@ class Simulator:
             if isinstance(law, Deterministic):
                 values[name] = pyro.deterministic(name, law.value, event_dim=0)
             else:
-                values[name] = _latent(name, variable, _Plain(name, law, variable.states, law.batch_shape))
+                values[name] = _latent(name, variable, _site(variable, law))
         return {name: values[name] for name in self.model.variables}
 
 
@@ -77,21 +77,17 @@ class Observer:
         )
         with pyro.plate("cases", count, dim=-1), weights:
             for name, variable in layout.model.mechanisms.items():
-                if name not in layout.families and not (
-                    name in layout.computed and not layout.seen[name].all()
-                ):
+                is_computed = name in layout.computed and not layout.seen[name].all()
+                if name not in layout.families and not is_computed:
                     values[name] = self._columns.get(name, torch.zeros((), dtype=torch.long))
                     continue
                 law = evaluate(variable.law, values, known)
                 if isinstance(law, Deterministic):
                     values[name] = law.value if variable.states is None else law.value.long()
-                elif not layout.seen[name].any():
-                    values[name] = _latent(
-                        name, variable, _Plain(name, law, variable.states, law.batch_shape)
-                    )
+                elif layout.seen[name].any():
+                    values[name] = self._observed(variable, _site(variable, law), imputed.get(name))
                 else:
-                    site = _Plain(name, law, variable.states, law.batch_shape)
-                    values[name] = self._observed(variable, site, imputed.get(name))
+                    values[name] = _latent(name, variable, _site(variable, law))
 
     def _observed(self, variable: Variable, site: _Plain, imputed: Tensor | None) -> Tensor:
         name, layout = variable.name, self.layout
@@ -111,6 +107,10 @@ class Observer:
         start = dist.Normal(torch.zeros(int(blank.sum()), dtype=torch.float64), 1.0)
         flat = dist.TransformedDistribution(start, [onto_support(variable)]).to_event(1).mask(False)
         return self._columns[name].masked_scatter(blank, pyro.sample(f"{name}_blank", flat))
+
+
+def _site(variable: Variable, law: Law) -> _Plain:
+    return _Plain(variable.name, law, variable.states, law.batch_shape)
 
 
 def _latent(name: str, variable: Variable, site: Any) -> Tensor:

@@ -41,11 +41,11 @@ def program_of(model: Model, world: World, values: Mapping[str, Tensor]) -> Call
         for variable in order:
             if variable.name not in values and not isinstance(variable, Unfollowed):
                 inputs = {**model.parameter_values, **values}
-                if function is None and not inputs.keys() >= set(variable.parents):
+                if inputs.keys() >= set(variable.parents):
+                    draw(variable.name, variable.law_given(inputs), variable.states)
+                elif function is None:
                     # It is set here, so its own parents were not waited for, and its own law does not count.
                     draw(variable.name, Deterministic(torch.tensor(0)), variable.states)
-                elif inputs.keys() >= set(variable.parents):
-                    draw(variable.name, variable.law_given(inputs), variable.states)
 
     return program
 

@@ -10,6 +10,7 @@ from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import World
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options, Target, ask, target_names
+from causalzoo.queries.by_entry import do_by_entry
 from causalzoo.queries.comparisons.ladder import Ladder
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
@@ -17,7 +18,6 @@ from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.comparisons.layout import summary_pages, summary_text
 from causalzoo.queries.text.comparisons.summary import summarise
 from causalzoo.queries.text.display import Page, Printed
-from causalzoo.queries.whole_vectors import do_by_entry
 from causalzoo.scm.errors import ImpossibleEvidenceError, QueryError
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.policy import table_mechanism

@@ -12,6 +12,7 @@ from causalzoo.formats.follow_up import FollowUp, Statuses
 from causalzoo.formats.long import Panel, split_slice
 from causalzoo.formats.tables import read_table
 from causalzoo.inference.learning.cases import Cases
+from causalzoo.queries.by_entry import table_by_entry
 from causalzoo.queries.fitting.absorption import absorb, slice_codes
 from causalzoo.queries.fitting.programs import Program
 from causalzoo.queries.fitting.sampling_design import (
@@ -20,7 +21,6 @@ from causalzoo.queries.fitting.sampling_design import (
     refuse_unlike_counts,
     with_design,
 )
-from causalzoo.queries.whole_vectors import table_by_entry
 from causalzoo.scm.errors import DataError, QueryError, UnknownNameError, choices
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.seen import as_seen

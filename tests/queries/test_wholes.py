@@ -172,3 +172,14 @@ def test_the_posterior_of_a_noise_site(model):
     assert winner == pytest.approx(np.euler_gamma - math.log(TABLES[0, 0, 0, 1]), abs=0.01)
     with pytest.raises(cz.QueryError, match="no noise"):
         cz.observe(network, "U_Score")
+
+
+def test_an_explanation_is_refused_where_the_record_is_untrue_to_the_function():
+    def program():
+        y = cz.normal("Y", 0, 1)
+        cz.bernoulli("B", 0.1 + 0.8 * ("1234.5" in repr(y)))
+
+    model = cz.load(program)
+    assert cz.most_probable(model, do={"Y": 2.0}).values == {"B": 0}
+    with pytest.raises(cz.CausalZooError, match="needs a diagram"):
+        cz.most_probable(model, do={"Y": 1234.5})

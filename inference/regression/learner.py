@@ -118,7 +118,8 @@ def _fitted(family: Family, fitter: PartFitter, overlap: Predictor | None) -> Le
 
 
 def _sample(task: Task) -> Task:
-    order = generator(task.seed, "rows").permutation(len(task.rows.response))
+    """The same rows under any seed, which should not decide a family."""
+    order = generator(0, "rows").permutation(len(task.rows.response))
     return task._replace(
         rows=task.rows.take(np.sort(order[:_MOST_TRIED])), guide=replace(task.guide, members=1)
     )

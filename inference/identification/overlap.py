@@ -7,17 +7,15 @@ Where the hidden variable is itself inferred, a row's count is uncertain, and is
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from causalzoo.inference.identification.hidden import District, Verdict, is_natural
+from causalzoo.inference.identification.positivity import Inquiry
 from causalzoo.inference.learning.tables import LITTLE
 from causalzoo.inference.rows import distinct_rows
-from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import solve_draws, solve_rows
 from causalzoo.inference.worlds import UNTOUCHED, Node, Question, World
 from causalzoo.scm.model import Model
@@ -29,18 +27,6 @@ _PARTICLES = 4000  # under each draw, where the counts are sampled
 _NONE = 1.5  # cases, which the priors alone can put in a combination
 _AMPLE = 500  # cases, beside which those count for nothing
 _ORDINARY = 5.0  # times its share of the records, up to which an answer may weigh a rare combination
-
-
-class Inquiry(NamedTuple):
-    """A question put to a model that was fitted to so many `cases`. `draws()` gives the posterior's."""
-
-    model: Model
-    question: Question
-    columns: Sequence[np.ndarray]
-    rows: int
-    settings: Settings
-    cases: float
-    draws: Callable[[], Mapping[str, Tensor]]
 
 
 def unmatched_shares(asked: Inquiry, verdict: Verdict, requisite: Sequence[Node]) -> dict[str, np.ndarray]:
@@ -106,7 +92,7 @@ def _unmatched(asked: Inquiry, world: World, history: list[str], inferred: bool)
     in_records = Question(tuple((UNTOUCHED, name) for name in history))
     usual = solve_rows(model, in_records, [], 1, settings).probs
     assert usual is not None
-    counts = usual[0] * asked.cases
+    counts = usual[0] * model.report.cases
     if inferred:
         counts = np.minimum(counts, _worth(asked, in_records))
     if counts.min() >= _AMPLE or not asked.rows:
@@ -125,7 +111,7 @@ def _unmatched(asked: Inquiry, world: World, history: list[str], inferred: bool)
 
 def _worth(asked: Inquiry, question: Question) -> np.ndarray:
     """For each combination, the plain count that would be as uncertain as its share is."""
-    draws = {name: own[:: max(len(own) // _DRAWS, 1)] for name, own in asked.draws().items()}
+    draws = {name: own[:: max(len(own) // _DRAWS, 1)] for name, own in asked.model.posterior.draws.items()}
     found = solve_draws(asked.model, question, [], 1, draws, replace(asked.settings, samples=_PARTICLES))
     assert found.probs is not None
     noise = 0 if found.probs_error is None else (np.nan_to_num(found.probs_error) ** 2).mean(0)

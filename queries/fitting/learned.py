@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from causalzoo.inference.fit_record import Fit, Report
+from causalzoo.inference.identification.positivity import by_pairs
 from causalzoo.inference.learning.cases import Cases, is_seen
 from causalzoo.inference.numerics.seeds import derived
 from causalzoo.inference.posterior import REWEIGHTING, Posterior
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.calibration import binned
 from causalzoo.inference.regression.diagram import fit_diagram
-from causalzoo.inference.regression.overlap import by_pairs
 from causalzoo.inference.regression.population import Population, rows_of
 from causalzoo.inference.regression.two_stage import by_instruments
 from causalzoo.inference.settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalzoo.queries.text.answers import coupling_notes, error_matters
 from causalzoo.queries.text.display import MOST_LINES, label_text, method_text, number_text
-from causalzoo.queries.text.fits import with_one_share_note, without_interval
+from causalzoo.queries.text.fits import caveats_without_spans, with_one_share_note
 
 
 def rounding(widths: Any) -> Any:
@@ -45,12 +45,11 @@ def curve_notes(answers: Mapping[str, Any], points: Any) -> list[str]:
     model, error = next(iter(answers.values())).asked.model, np.nanmax(points.stderr, initial=0)
     exact = all(answer.method == "exact" for answer in answers.values())
     method = method_text(model, "exact" if exact else "sample", error)
-    caveats = {name: without_interval(model.caveats(own)) for name, own in answers.items()}
+    caveats = {name: caveats_without_spans(own) for name, own in answers.items()}
     caveats = with_one_share_note(caveats, answers)
     couplings = (note for answer in answers.values() for note in coupling_notes(answer) if answer.coupling)
     every = dict.fromkeys([*couplings, *(note for own in caveats.values() for note in own)])
-    general = [note for note in every if not note.startswith("Worst case")]  # which is that of one point
-    return [method] * error_matters(points.stderr, points.lower, points.upper) + general
+    return [method] * error_matters(points.stderr, points.lower, points.upper) + list(every)
 
 
 def observed_note(is_risk: bool, among_survivors: bool, gap: float) -> str:

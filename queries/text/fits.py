@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from causalzoo.inference.fit_record import Fit
+from causalzoo.inference.fit_record import Fit, is_fitted
 from causalzoo.inference.posterior import ENSEMBLE, HELD, LAST_LAYER, SVI
 from causalzoo.inference.regression.hazards import has_events
 from causalzoo.queries.fitting.intervals import interval_arrays, worst_case_arrays
@@ -19,7 +19,7 @@ from causalzoo.queries.text.events import risk_notes
 from causalzoo.queries.text.phrases import listed
 from causalzoo.queries.text.support import origin_notes, share_text, support_notes
 from causalzoo.scm.errors import CausalZooError
-from causalzoo.scm.model import Variable
+from causalzoo.scm.model import Model, Variable
 
 _INTERVAL = "95% interval"
 _SUPPORT = "Support:"
@@ -106,7 +106,8 @@ def summary(model: Fit) -> list[str]:
     return sentences + _trouble_notes(posterior.troubles, model.parameters)
 
 
-def caveats(model: Fit, answer: Any) -> list[str]:
+def caveats(model: Fit, answer: Any, spans: bool = True) -> list[str]:
+    """Without `spans` the interval and the worst case are not worked out."""
     report, posterior = model.report, model.posterior
     fitted = (
         f"Fitted to {report.cases:,.10g} cases"
@@ -123,7 +124,7 @@ def caveats(model: Fit, answer: Any) -> list[str]:
     nodes = requisite(answer.asked)
     names = {node.variable.name for node in nodes}
     try:
-        lead = _measured_notes(answer) if is_cheap(answer) else []
+        lead = _measured_notes(answer, spans) if is_cheap(answer) else []
     except CausalZooError:  # printing must not fail; `.interval()` gives the reason
         lead = []
     return [
@@ -138,6 +139,14 @@ def caveats(model: Fit, answer: Any) -> list[str]:
     ]
 
 
+def caveats_without_spans(answer: Any) -> list[str]:
+    """For a display that has intervals of its own, as a curve does."""
+    model = answer.asked.model
+    if not is_fitted(model):
+        return model.caveats(answer)
+    return without_interval(Model.caveats(model, answer) + caveats(model, answer, spans=False))
+
+
 def answer_page(answer: Any) -> Page:
     """The interval stands beside the point, if it is cheap enough to be among the notes."""
     rows, notes = answer.rows(), answer.notes
@@ -148,7 +157,9 @@ def answer_page(answer: Any) -> Page:
     return answer.title, rows, notes
 
 
-def _measured_notes(answer: Any) -> list[str]:
+def _measured_notes(answer: Any, spans: bool) -> list[str]:
+    if not spans:
+        return [share_note({"": answer.support})]
     ends, worst = np.stack(interval_arrays(answer)), worst_case_arrays(answer)
     found = [f"{_INTERVAL}: {_ends_text(answer, ends)}.", share_note({"": answer.support})]
     wider = np.ptp(worst, axis=0).sum() > _NOTABLY_WIDER * np.ptp(ends, axis=0).sum()

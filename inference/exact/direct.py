@@ -107,7 +107,7 @@ def _contracted(operands: list[Operand], sizes: Any, outputs: list[Any]) -> np.n
     """Variable elimination in rounds, each of which allows products twice as large as the last did."""
     size, left = sizes.__getitem__, set(range(len(operands)))
     scope = {label: None for _, labels in operands for label in labels}
-    if len(operands) <= _MOST_OPERANDS and (cells := _cells(scope, size)) <= _AT_ONCE:
+    if (cells := _cells(scope, size)) <= _AT_ONCE:
         return _summed(operands, scope, cells, size, outputs)
     holders: dict[Any, set[int]] = {label: {-1} if label in outputs else set() for label in reversed(scope)}
     for number, (_, labels) in enumerate(operands):
@@ -150,16 +150,20 @@ def _summed(
     kept: Sequence[Any],
 ) -> np.ndarray:
     """The product of the operands over `scope`, summed over all labels but those `kept`."""
-    if len(operands) <= (_MOST_OPERANDS if cells <= _AT_ONCE else 1):
+    if cells <= _AT_ONCE or len(operands) == 1:
+        while len(operands) > _MOST_OPERANDS:
+            some, rest = operands[:_MOST_OPERANDS], operands[_MOST_OPERANDS:]
+            joined = list({label: None for _, labels in some for label in labels})
+            operands = [*rest, (_summed(some, joined, cells, size, joined), joined)]
         letter = dict(zip(scope, ascii_letters, strict=False)).__getitem__
         terms = ",".join(["".join(map(letter, labels)) for _, labels in operands])
         return np.einsum(f"{terms}->{''.join(map(letter, kept))}", *[array for array, _ in operands])
     number = dict(zip(scope, itertools.count())).__getitem__
     sizes, wanted = dict(enumerate(map(size, scope))), list(map(number, kept))
-    (array, first), *rest = sorted(operands, key=lambda one: one[0].size)
+    (array, first), *others = sorted(operands, key=lambda one: one[0].size)
     labels = tuple(map(number, first))
-    for place, (other, own) in enumerate(rest, start=1):
-        lasting = wanted if place == len(rest) else sizes
+    for place, (other, own) in enumerate(others, start=1):
+        lasting = wanted if place == len(others) else sizes
         kernel, labels = product(labels, list(map(number, own)), lasting, sizes, NUMPY)
         array = kernel(array, other)
     return array.transpose([labels.index(label) for label in wanted])

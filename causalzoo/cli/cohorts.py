@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -49,7 +48,7 @@ def answer_cohort(
         isinstance(variable.law, Numeric) for variable in model.mechanisms.values()
     )
     tally, options = Tally(arguments.verb), options_of(arguments)
-    chunks = read_chunks(arguments.cohort, model.mechanisms, _ROWS_IF_SAMPLED if may_sample else _ROWS)
+    blocks = read_chunks(arguments.cohort, model.mechanisms, _ROWS)
 
     def answered(number: int, chunk: pd.DataFrame) -> tuple[Any, ...]:
         seeded = arguments.seed is not None and number
@@ -62,27 +61,30 @@ def answer_cohort(
     # an interrupt or an error cancels.
     with (
         table_writer(arguments.output) as writer,
-        contextlib.closing(chunks),
+        contextlib.closing(blocks),
         _threads() as for_chunks,
         _threads() as for_pieces,
     ):
-        first = next(chunks)
-        used = _evidence_columns(arguments, model, first, given)
-        size, done = os.path.getsize(os.path.expanduser(arguments.cohort)), 0
-        with progress_bar(size, "B" if first.attrs["progress"] < 1 else "") as advance:
-            # The first goes alone, and leaves its plans and a fit's draws for the others.
-            start = answered(0, first)
-            with_errors = may_sample or any(answer.method != "exact" for answer in start[1].values())
-            rest = each(answered, enumerate(chunks, 1), for_chunks, _THREADS + 1)
-            for chunk, answers, ranges, parts in itertools.chain([start], rest):
+        block = next(blocks)
+        used, share = _evidence_columns(arguments, model, block, given), block.attrs["progress"]
+        size = _ROWS_IF_SAMPLED if may_sample else _ROWS
+        is_alone = share == 1 and len(block) <= size  # and then the engine counts its own rows
+        with progress_bar(round(len(block) / share), "" if is_alone else "rows") as advance:
+            # The first chunk goes alone. It shows the method, and leaves its plans and draws for the others.
+            _, answers, _, parts = first = answered(0, block.iloc[:size])
+            sampled = any(answer.method != "exact" for answer in answers.values())
+            with_errors, step = may_sample or sampled, _ROWS_IF_SAMPLED if sampled or parts else _ROWS
+            rest = itertools.chain([block.iloc[size:]], blocks)
+            chunks = (own.iloc[start : start + step] for own in rest for start in range(0, len(own), step))
+            others = each(answered, enumerate(chunks, 1), for_chunks, _THREADS + 1)
+            for chunk, answers, ranges, parts in itertools.chain([first], others):
                 added = answer_columns(answers, ranges, arguments.verb, with_errors)
                 added |= {name: cells.to_numpy() for name, cells in parts.items()}
                 names = free_names(added, chunk.columns)
                 new = pd.DataFrame({names[name]: cells for name, cells in added.items()}, chunk.index)
                 writer.write(pd.concat([chunk, new], axis=1))
                 tally.add(answers, ranges)
-                advance(step := int(chunk.attrs["progress"] * size) - done)
-                done += step
+                advance(len(chunk))
     last = list(answers)[-1]
     ignored = [name for name in chunk.columns if name not in {*used.values(), *arguments.ignore}]
     notes = [

@@ -33,7 +33,8 @@ _WIDEST_LOOKUP = 64
 _WORD_BREAK = re.compile(r"(?<![0-9]) | (?![0-9])")
 
 
-def name_key(name: object) -> str:
+@functools.lru_cache(maxsize=1 << 12, typed=True)
+def name_key(name: Hashable) -> str:
     """What is left of a name without its case, spaces and underscores, bar those between two digits."""
     return _WORD_BREAK.sub("", fold(str(name).replace("_", " ")))
 
@@ -103,6 +104,9 @@ def encode_numbers(column: pd.Series, name: str) -> np.ndarray:
         if (wrong := np.flatnonzero(np.isinf(result))).size:
             raise DataError(f"{cell_place(column, name, wrong)}: {_no_number(float(result[wrong[0]]), [])}")
         return result
+    mark, stored = column.attrs.get("decimal"), codes_of(column)
+    if mark != UNKNOWN and not stored and (plain := _plain_numbers(column, mark == ",")) is not None:
+        return plain
     if holds_dates(column):
         result = days(column, MISSING_MARKERS)
         if (wrong := np.flatnonzero(np.isinf(result))).size:
@@ -111,9 +115,6 @@ def encode_numbers(column: pd.Series, name: str) -> np.ndarray:
                 "or leave the cell empty."
             )
         return result
-    mark, stored = column.attrs.get("decimal"), codes_of(column)
-    if mark != UNKNOWN and not stored and (plain := _plain_numbers(column, mark == ",")) is not None:
-        return plain
     positions, values = distinct_values(column)
     values = without_unit([stored.get(value, value) for value in values] if stored else values)
     mark = mark or decimal_mark(value for value in values if isinstance(value, str))

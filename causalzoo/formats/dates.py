@@ -34,27 +34,25 @@ def days(column: pd.Series, blanks: frozenset[str]) -> np.ndarray:
     """NaN for a blank, and infinity for a cell that is no date. A duration counts its own days."""
     if column.dtype.kind == "m":
         return (column / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+    if column.dtype.kind == "M":
+        return _since_1970(column)
     positions, values = pd.factorize(column)
-    texts = pd.Series(values if column.dtype.kind == "M" else [str(value).strip() for value in values])
-    if column.dtype.kind == "M" or not texts.str.fullmatch(_LOCAL.pattern).any():
-        found = _since_1970(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))
-    else:
-        found = _in_one_order(texts, column.name)
-    blank = np.zeros(len(texts), bool) if column.dtype.kind == "M" else texts.str.casefold().isin(blanks)
-    return np.append(np.where(blank, np.nan, np.nan_to_num(found, nan=np.inf)), np.nan)[positions]
+    texts = pd.Series([str(value).strip() for value in values])
+    found = _since_1970(texts, texts.str.fullmatch(_LOCAL.pattern).any() and _day_first(texts, column.name))
+    found = np.where(texts.str.casefold().isin(blanks), np.nan, np.nan_to_num(found, nan=np.inf))
+    return np.append(found, np.nan)[positions]
 
 
-def _since_1970(times: pd.Series) -> np.ndarray:
+def _since_1970(cells: pd.Series, day_first: bool = False) -> np.ndarray:
+    times = pd.to_datetime(cells, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
     return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
 
 
-def _in_one_order(texts: pd.Series, name: object) -> np.ndarray:
-    """Day first or month first, whichever the cells allow."""
+def _day_first(texts: pd.Series, name: object) -> bool:
     first, second = texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float).max()
     if (first > 12) == (second > 12):
         raise DataError(
             f"The column {name!r} holds dates such as {texts[0]!r}, and its cells do not settle whether "
-            "the day "
-            "or the month comes first. Write them as year-month-day, as in 2024-01-31."
+            "the day or the month comes first. Write them as year-month-day, as in 2024-01-31."
         )
-    return _since_1970(pd.to_datetime(texts, format="mixed", dayfirst=first > 12, errors="coerce", utc=True))
+    return bool(first > 12)

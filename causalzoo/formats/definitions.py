@@ -1,5 +1,6 @@
 """What the network formats share: variables declared in one place and their tables in another."""
 
+import graphlib
 import math
 import re
 from collections import Counter
@@ -163,6 +164,15 @@ def check_count(name: str, values: np.ndarray | Sequence[str], wanted: int) -> N
 
 def unsupported(name: str, kind: str, remedy: str = "Remove it, or make it a chance node") -> DataError:
     return DataError(f"{name} is a {kind} node, which is not read from this format. {remedy}")
+
+
+def causes_first(tables: Iterable[Table]) -> list[Table]:
+    by_name = {table.name: table for table in tables}
+    try:
+        order = graphlib.TopologicalSorter({name: own.parents for name, own in by_name.items()})
+        return [by_name[name] for name in order.static_order()]
+    except graphlib.CycleError as error:
+        raise DataError(f"it has the cycle {' → '.join(error.args[1])}") from None
 
 
 def repeated(names: Iterable[str]) -> str | None:

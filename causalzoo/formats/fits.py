@@ -1,11 +1,10 @@
 """Saved fits: a netCDF file of arrays, with a JSON description and a checksum. It holds no code."""
 
-import contextlib
 import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from causalzoo.scm.errors import DataError
 FORMAT_VERSION = 2
 EXTENSION = ".nc"
 POSTERIOR = "posterior"  # the group whose arrays start with (chain, draw), as ArviZ expects
+_OF_DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError, OverflowError)
 
 Groups = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -34,7 +34,8 @@ def write_fit(
     }
     keys = {group: _keys(arrays) for group, arrays in groups.items()}
     text = json.dumps({"description": description, "arrays": keys})
-    with _written_whole(path) as memory, h5netcdf.File(memory, "w") as file:
+    # HDF5 crashes the process when a write fails, so it writes to memory, and Python to the disk.
+    with h5netcdf.File(memory := io.BytesIO(), "w") as file:
         file.attrs.update(
             format="causalzoo fit", format_version=FORMAT_VERSION, checksum=_checksum(text, groups)
         )
@@ -52,13 +53,7 @@ def write_fit(
                         if axis in shared:
                             holder.create_variable(axis, (axis,), data=np.arange(size))
                 holder.create_variable(keys[group][name], tuple(axes), data=array)
-
-
-@contextlib.contextmanager
-def _written_whole(path: FilePath) -> Iterator[io.BytesIO]:
-    """HDF5 crashes the process when a write fails, so it writes to memory, and Python to the disk."""
     with atomic_path(path) as scratch:
-        yield (memory := io.BytesIO())
         scratch.write_bytes(memory.getbuffer())
 
 
@@ -79,15 +74,7 @@ def read_fit(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.nda
                 if file.attrs["checksum"] == _checksum(text, groups):
                     return content["description"], groups
             cause = "its checksum does not match"
-        except (
-            OSError,
-            KeyError,
-            ValueError,
-            TypeError,
-            RuntimeError,
-            AttributeError,
-            OverflowError,
-        ) as error:
+        except _OF_DAMAGE as error:
             cause = str(error).partition("\n")[0]
     raise DataError(f"{path} is damaged, or is no saved fit ({cause}). Copy it again, or repeat the fit.")
 

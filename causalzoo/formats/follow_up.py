@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalzoo.formats.columns import encode_numbers
+from causalzoo.formats.dates import holds_dates
 from causalzoo.formats.long import Panel
 from causalzoo.scm.errors import DataError
 
@@ -24,8 +25,7 @@ class FollowUp(Panel):
     def __init__(self, times: pd.Series, statuses: Statuses, known: Sequence[float] | None = None) -> None:
         self.rows, self.case = times.index, np.arange(len(times))
         self.ids = self.rows
-        is_span = times.dtype.kind == "m"
-        spans = (times / pd.Timedelta(days=1)).to_numpy(float) if is_span else _numbers(times)
+        spans = _spans(times)
         if (wrong := ~(spans >= 0)).any():
             raise DataError(
                 f"{self._row(wrong.argmax())} has no {times.name}, or one below zero. It is how long the "
@@ -50,13 +50,13 @@ class FollowUp(Panel):
         )
 
 
-def _numbers(times: pd.Series) -> np.ndarray:
+def _spans(times: pd.Series) -> np.ndarray:
+    if times.dtype.kind != "m" and holds_dates(times):
+        raise DataError(f"{times.name} holds dates. With one row a case, give how long each was followed.")
     try:
-        if times.dtype.kind != "M" and (found := encode_numbers(times, str(times.name))) is not None:
-            return found
+        return encode_numbers(times, str(times.name))
     except DataError as error:
         raise DataError(f"{error} With one row a case, the time is how long it was followed.") from None
-    raise DataError(f"{times.name} holds dates. With one row a case, give how long each was followed.")
 
 
 def _intervals(spans: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalzoo.formats.columns import MISSING_MARKERS, encode_numbers
+from causalzoo.formats.dates import holds_dates
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.states import fold
 from causalzoo.scm.values import is_blank
@@ -172,14 +173,12 @@ def _moments(times: pd.Series) -> np.ndarray:
     """Times as numbers that sort as they do."""
     if _is_labelled(times):
         return np.where(times.isna(), np.nan, times.cat.codes)
-    if times.dtype.kind == "m":
-        return times.dt.total_seconds().to_numpy(float)
     try:
-        if times.dtype.kind != "M":
-            return encode_numbers(times, str(times.name))
+        numbers = encode_numbers(times, str(times.name))
     except DataError as error:
-        try:
-            times = pd.to_datetime(times, format="ISO8601", utc=True)
+        try:  # such as 2024-03, which only a column of times shows to be a date
+            return _moments(pd.to_datetime(times, format="ISO8601", utc=True))
         except (ValueError, TypeError):
             raise DataError(f"{error} A time is a number, or a date such as 2024-03-01.") from None
-    return (pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
+    # Saved fits hold dates as seconds.
+    return (numbers * 86_400).round(5) if holds_dates(times) else numbers

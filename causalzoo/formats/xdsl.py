@@ -1,12 +1,18 @@
 """Reading GeNIe's XDSL: tables, deterministic and noisy-max nodes, decisions and utilities."""
 
-import graphlib
 import re
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from causalzoo.formats.definitions import Network, check_count, numbers, probabilities, unsupported
+from causalzoo.formats.definitions import (
+    Network,
+    causes_first,
+    check_count,
+    numbers,
+    probabilities,
+    unsupported,
+)
 from causalzoo.scm.errors import DataError
 
 _LAST_AGRUM_CHECKED = (3, 3, 1)
@@ -96,16 +102,11 @@ def _weigh_utilities(network: Network, sums: list[Element]) -> None:
 
 def _remember(network: Network) -> None:
     """In GeNIe a decision knows, without an arc, every decision upstream and all that those knew."""
-    parents = {table.name: table.parents for table in network.tables()}
     known: dict[str, dict[str, None]] = {}
-    try:
-        order = list(graphlib.TopologicalSorter(parents).static_order()) if network.decisions else []
-    except graphlib.CycleError as error:
-        raise DataError(f"it has the cycle {' → '.join(error.args[1])}") from None
-    for name in order:
-        known[name] = {one: None for parent in parents[name] for one in known[parent]}
+    for name, _, parents, _ in causes_first(network.tables()) if network.decisions else ():
+        known[name] = {one: None for parent in parents for one in known[parent]}
         if name in network.decisions:
-            known[name].update(dict.fromkeys(parents[name]))
+            known[name].update(dict.fromkeys(parents))
             network.decisions[name] = tuple(known[name])
             known[name][name] = None
 

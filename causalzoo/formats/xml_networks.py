@@ -5,13 +5,13 @@ no notice of whether an XMLBIF node is a decision or a utility.
 """
 
 import codecs
-import graphlib
 from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from causalzoo.formats.definitions import (
     Network,
+    causes_first,
     check_spelling,
     number_rows,
     probabilities,
@@ -93,15 +93,10 @@ def render_xmlbif(tables: Sequence[Table]) -> str:
 
 def render_xdsl(tables: Sequence[Table]) -> str:
     check_spelling(tables, rf"(?!.*\s){_PRINTABLE}", _PRINTABLE)
-    by_name = {table.name: table for table in tables}
     root = Element("smile", version="1.0", id="unknown")
     nodes = SubElement(root, "nodes")
-    # GeNIe needs each node after its parents.
-    try:
-        order = list(graphlib.TopologicalSorter({t.name: t.parents for t in tables}).static_order())
-    except graphlib.CycleError as error:
-        raise DataError(f"the network has the cycle {' -> '.join(error.args[1])}") from None
-    for table in map(by_name.__getitem__, order):
+    tables = causes_first(tables)  # as GeNIe needs them
+    for table in tables:
         node = SubElement(nodes, "cpt", id=table.name)
         for state in table.states:
             SubElement(node, "state", id=str(state))
@@ -111,7 +106,7 @@ def render_xdsl(tables: Sequence[Table]) -> str:
     genie = SubElement(
         SubElement(root, "extensions"), "genie", version="1.0", app="causalzoo", name="unknown"
     )
-    for place, name in enumerate(order):
+    for place, (name, *_) in enumerate(tables):
         node = SubElement(genie, "node", id=name)
         SubElement(node, "name").text = name
         SubElement(node, "interior", color="e5f6f7")

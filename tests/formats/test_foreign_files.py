@@ -17,7 +17,9 @@ from causalzoo.cli import main
 from causalzoo.formats import delimited
 from causalzoo.formats.columns import encode_numbers, encode_states
 from causalzoo.formats.fits import read_fit, write_fit
+from causalzoo.formats.follow_up import FollowUp
 from causalzoo.formats.kinds import infer_states
+from causalzoo.formats.long import Panel
 from causalzoo.formats.networks import read_network
 
 NAMES = ["Size", "Dose"]
@@ -317,3 +319,13 @@ def test_a_clone_without_symbolic_links_imports(tmp_path):
     program = "import causalzoo.queries as q; print(q.__file__)"
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith(str(tmp_path / "queries")), done.stderr
+
+
+def test_dates_give_the_same_times_as_text_and_as_timestamps():
+    texts = pd.Series(["2024-03-01", "2024-03-08 06:30:07"] * 2, name="day")
+    ids = pd.Series([1, 1, 2, 2], name="id")
+    for times in (texts, pd.to_datetime(texts, format="ISO8601")):
+        assert Panel(ids, times).times.tolist() == [1709251200, 1709251200 + 7 * 86400 + 23407]
+        with pytest.raises(cz.DataError, match="holds dates"):
+            FollowUp(times, [])
+    assert Panel(None, pd.Series(["2024-03", "2024-02"])).slice.tolist() == [1, 0]

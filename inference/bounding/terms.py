@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from causalzoo.inference.bounding.copies import Copy, ancestors, shared_noise
+from causalzoo.inference.exact.engine import Contraction
 from causalzoo.inference.exact.factors import Factor, Label
 from causalzoo.inference.exact.network import Network
-from causalzoo.inference.exact.ordering import plan
-from causalzoo.inference.exact.program import Program
-from causalzoo.inference.exact.scaling import RangeExceeded
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Variable
 
@@ -96,19 +94,15 @@ class Term:
             if self.column in factor.labels:
                 sizes[self.column] = factor.array.shape[factor.labels.index(self.column)]
         factors = [*factors, *(Factor(np.ones(sizes[x]), (x,)) for x in outputs if x not in held)]
-        tree = plan([factor.labels for factor in factors], sizes, (), outputs, 1)
-        if tree.width > self.effort.width or tree.cost > self.effort.sum_time:
+        plan = Contraction(Network(sizes=sizes, outputs=list(outputs)), factors)
+        if plan.width > self.effort.width or plan.cost > self.effort.sum_time:
             raise TooLargeError(
-                f"Even outer bounds need a table of {tree.width:.2g} cells (the limit is "
-                f"{self.effort.width:.2g}) and {tree.cost:.2g} operations (the limit is "
+                f"Even outer bounds need a table of {plan.width:.2g} cells (the limit is "
+                f"{self.effort.width:.2g}) and {plan.cost:.2g} operations (the limit is "
                 f"{self.effort.sum_time:.2g}). Give evidence on more variables, or ask about fewer."
             )
-        parts = Network(sizes=sizes, outputs=list(outputs)), factors, tree, 1, False
-        try:
-            array, log_scale = Program(*parts).run(())
-        except RangeExceeded:
-            array, log_scale = Program(*parts, arithmetic="logs").run(())
-        return Scaled(array.reshape([sizes[label] for label in outputs]), float(np.squeeze(log_scale)))
+        array, scale = plan.run(())
+        return Scaled(array.reshape([sizes[label] for label in outputs]), float(np.squeeze(scale.log)))
 
 
 def relevant(evidence: Sequence[Copy], targets: Sequence[Copy]) -> list[Copy]:

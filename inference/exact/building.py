@@ -25,24 +25,15 @@ _MOST_CELLS = 2**26  # of all tables together
 
 
 def build(
-    model: Model,
-    question: Question,
-    blanks: Sequence[float],
-    draws: Mapping[str, Tensor] | None = None,
-    ragged: bool = False,
+    model: Model, question: Question, blanks: Sequence[int], draws: Mapping[str, Tensor] | None = None
 ) -> Network:
-    """The factors of `question`, in causal order. `blanks` is each seen place's share of blank rows."""
-    return _Builder(model, question, blanks, draws, ragged).network
+    """The factors of `question`, in causal order. `blanks` tells which seen places are blank in some row."""
+    return _Builder(model, question, blanks, draws).network
 
 
 class _Builder(Draft):
     def __init__(
-        self,
-        model: Model,
-        question: Question,
-        blanks: Sequence[float],
-        draws: Mapping[str, Tensor] | None,
-        ragged: bool,
+        self, model: Model, question: Question, blanks: Sequence[int], draws: Mapping[str, Tensor] | None
     ) -> None:
         twin = twin_of(model, question)
         super().__init__(Grids(model, draws), twin.copies())
@@ -56,18 +47,17 @@ class _Builder(Draft):
         self.slots = set(self.network.slots)
         self.indexed = {
             node: slot
-            for node, slot, blank in zip(seen, self.network.slots, blanks, strict=True)
-            if (ragged or not blank) and node.fixed is None and len(node.variable.states or ()) > 1
+            for node, slot in zip(seen, self.network.slots, strict=True)
+            if node.fixed is None and len(node.variable.states or ()) > 1
         }
-        for node, slot in self.indexed.items():
-            if blanks[slot]:
-                self.network.ragged[slot] = 1 + blanks[slot] * (len(node.variable.states or ()) - 1)
+        self.network.blanks = {slot for slot in self.indexed.values() if blanks[slot]}
         needed = {parent for node in twin.nodes for parent in node.parents}.union(seen, self.limits)
         self.lone_target = targets[0] if len(targets) == 1 and targets[0] not in needed else None
         if draws:
             self.labels[DRAWS] = self.new_label(len(self.grids.domains[DRAWS]))
             self.network.outputs.append(self.labels[DRAWS])
-            self.add(np.ones(len(self.grids.domains[DRAWS])), (DRAWS,), harmless=True)
+            self.network.draws = len(self.grids.domains[DRAWS])
+            self.add(np.ones(self.network.draws), (DRAWS,), harmless=True)
         _refuse_early(twin.nodes)
         for node in twin.nodes:
             self._visit(node)
@@ -128,16 +118,14 @@ class _Builder(Draft):
     def _mask(self, node: Node, position: int) -> None:
         """Evidence as a factor whose rows say which values each code allows."""
         domain, states = self.domain(node), node.variable.states
-        if states is None:
-            self.network.numbers[position] = domain
+        self.network.masks[position] = domain if states is None else None
         refuse_large(node.variable.name, len(domain) ** 2)
         rows: Any = (
             np.arange(len(states))[:, None] == domain if states else np.eye(len(domain) + 1, len(domain))
         )
         rows = np.vstack([rows, np.ones(len(domain))])
         self.network.sizes[self.network.slots[position]] = len(rows)
-        free = states is not None and node in self.labels and self.labels[node] not in self.slots
-        self.add(rows, (self.network.slots[position], node), harmless=free)
+        self.add(rows, (self.network.slots[position], node))
 
     def _ask(self, targets: Sequence[Node]) -> None:
         self.network.domains = []

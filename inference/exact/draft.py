@@ -61,13 +61,10 @@ class Draft:
             self.define(node, domain[place].reshape(1))
             return True
         sources = tuple(self.labels[axis] for axis in axes)
-        if not self.slots.issuperset(sources):
+        if not self.slots.issuperset(sources) or not self.network.blanks.isdisjoint(sources):
             return False
         self.define(node, domain)
         if node in self.labels:
-            if varying := [self.network.ragged[s] for s in sources if s in self.network.ragged]:
-                self.network.ragged[self.labels[node]] = min(max(varying), len(domain))
-                self.function(node, place, axes)
             self.slots.add(self.labels[node])
             self.network.slots.append(self.labels[node])
             self.network.implied.append(Implied(place, sources))

@@ -1,14 +1,13 @@
-"""Variable elimination as an engine, with one plan for all the rows."""
+"""Variable elimination as an engine."""
 
-from functools import partial
+from typing import Any
 
-import numpy as np
-
-from causalzoo.inference.engines import AFFORDABLE_A_ROW, Job, Offer
+from causalzoo.inference.engines import Job, Offer
 from causalzoo.inference.estimates import Estimate
-from causalzoo.inference.exact.engine import MOST_WIDTH, Contraction, blank_shares, for_rows
+from causalzoo.inference.exact.cohorts import Cohort
 from causalzoo.inference.exact.single import one_row, signed
-from causalzoo.scm.values import is_blank
+
+_FIRST_ROWS = 2**14  # from which a large cohort's cost is told
 
 
 class Elimination:
@@ -20,28 +19,30 @@ class Elimination:
             return None
         if job.single:
             return Offer(one_row)  # whose cost is known only once it is planned, and a small one never is
-        counts = (int(np.count_nonzero(is_blank(column))) for column in job.columns)
-        shape = blank_shares(counts, job.rows), job.rows
-        plans = _plans(job, *shape)
-        cost = max(sum(_cost(plan, job.draw_count) for plan in plans), 2000)
-        # A plan for draws is not remembered by the model, and is never sent to an executor.
-        return Offer(partial(_rows, *shape, plans if job.draws else None), cost)
+        first = job if job.rows <= _FIRST_ROWS or job.draws else job.take(slice(0, _FIRST_ROWS))
+        terms = _planned(first)
+        return Offer(_Answer(terms, job.rows) if first is job else _Answer(), max(_cost(terms), 2000))
 
 
-def _cost(contraction: Contraction, draws: int) -> float:
-    cost = contraction.cost / draws
-    if cost > AFFORDABLE_A_ROW or contraction.width > MOST_WIDTH:
-        contraction.check_size()
-    return cost
+class _Answer:
+    """Answers any piece of a cohort, without planning again if the piece is the rows that were planned."""
+
+    def __init__(self, terms: list[Cohort] | None = None, whole: int = 0) -> None:
+        self.terms, self.whole = terms, whole
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Answer, ()
+
+    def __call__(self, job: Job) -> Estimate:
+        terms = self.terms if self.terms and job.rows == self.whole else _planned(job)
+        job.afford(_cost(terms))
+        variables = [job.model.mechanisms[name] for _, name in job.question.targets]
+        return signed(variables, job.question.signs, [term.answer() for term in terms])
 
 
-def _plans(job: Job, blanks: tuple[float, ...], rows: int) -> list[Contraction]:
-    device = job.settings.device
-    return [for_rows(job.model, term, blanks, rows, device, job.draws) for term in job.question.terms]
+def _planned(job: Job) -> list[Cohort]:
+    return [Cohort(job, term) for term in job.question.terms]
 
 
-def _rows(blanks: tuple[float, ...], planned: int, plans: list[Contraction] | None, job: Job) -> Estimate:
-    plans = plans or _plans(job, blanks, planned)
-    variables = [job.model.mechanisms[name] for _, name in job.question.targets]
-    terms = [one.estimate(one.run_rows(job.columns, job.rows)) for one in plans]
-    return signed(variables, job.question.signs, terms)
+def _cost(terms: list[Cohort]) -> float:
+    return sum(term.cost for term in terms)

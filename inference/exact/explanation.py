@@ -8,9 +8,8 @@ import numpy as np
 
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.direct import sliced
-from causalzoo.inference.exact.engine import MOST_WIDTH
 from causalzoo.inference.exact.factors import Coupled, Label, aligned
-from causalzoo.inference.exact.ordering import greedy
+from causalzoo.inference.exact.ordering import MOST_WIDTH, greedy
 from causalzoo.inference.worlds import Question
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Model

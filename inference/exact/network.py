@@ -5,7 +5,7 @@ Evidence that changes from row to row is an axis too: a *slot*, which is indexed
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,28 +23,30 @@ class Implied(NamedTuple):
 class Network:
     """`slots` lists the question's seen places and then the implied ones.
 
-    A seen place that may be blank has a last code for that. If it is a number, `numbers` holds the values
-    that its codes stand for, and the code after them matches none. A `ragged` slot is summed over in the
-    rows in which it is blank, and comes with its usual number of codes in a row.
+    A slot among the `blanks` is summed over in the rows in which its code is -1. A seen place among the
+    `masks` has a slot of its own, whose last code is for a blank. If it is a number, `masks` holds the values
+    that its codes stand for, and the code after them matches none.
 
     The product of the factors, summed over all but `outputs`, is proportional to the targets' joint
     distribution over `domains`. For a lone target that is known by its moments, `domains` is None and the
-    output holds 1, E[X - shift] and E[(X - shift)²].
+    output holds 1, E[X - shift] and E[(X - shift)²]. If the parameters vary, the first output runs over
+    their `draws`.
     """
 
     factors: list[Factor | Coupled] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     slots: list[Label] = field(default_factory=list)
     implied: list[Implied] = field(default_factory=list)
-    ragged: dict[Label, float] = field(default_factory=dict)
-    numbers: dict[int, np.ndarray] = field(default_factory=dict)
+    blanks: set[Label] = field(default_factory=set)
+    masks: dict[Label, np.ndarray | None] = field(default_factory=dict)
     outputs: list[Label] = field(default_factory=list)
     domains: list[np.ndarray] | None = None
     shift: float = 0.0
+    draws: int = 1
     couplings: Mapping[str, str] = field(default_factory=dict)
 
-    def codes(self, seen: Sequence[int]) -> dict[Label, int]:
-        """Every slot's code in one row without blanks."""
+    def codes(self, seen: Sequence[Any]) -> dict[Label, Any]:
+        """Every slot's code, or column of codes."""
         codes = dict(zip(self.slots, seen, strict=False))
         for slot, (table, sources) in zip(self.slots[len(seen) :], self.implied, strict=True):
             codes[slot] = table[tuple([codes[source] for source in sources])]
@@ -53,7 +55,7 @@ class Network:
 
 def without_irrelevant(network: Network) -> list[Factor | Coupled]:
     """The factors that reach the targets, and those that might make the evidence impossible."""
-    slots = set(network.slots).difference(network.ragged)
+    slots = set(network.slots)
     holders: dict[Label, list[int]] = {}
     for position, factor in enumerate(network.factors):
         for label in factor.labels:

@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 from causalzoo.inference.exact.factors import Label
 
+MOST_WIDTH = 2**26  # cells of one intermediate result: 512 MiB
 MOST_FOLDED = 2**18  # cells of a table that is worked out once for all values of its slots
-_PLANNING_COST = 150_000  # of trying one order, for each factor, in the unit of `Tree.cost`
+_PLANNING_COST = 40_000  # of trying a simple order, for each factor, in the unit of `Tree.cost`
+_MOST_ORDERS = 24
 _HOPELESS = 2**31  # cells of a result, past which an order is not followed to its end
-_AN_ENTRY = 6  # the cost of finding a ragged slot's code in one entry
+_RAGGED_STEP, _RAGGED_ENTRY, _RAGGED_DIGIT = 70_000, 20, 6  # what keeping track of entries costs
 
 
 class Merge(NamedTuple):
@@ -32,16 +34,17 @@ class Merge(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """`cost` is about the nanoseconds for all rows; `width` is the cells of the largest result for one."""
+    """`cost` is about the nanoseconds for all rows; `width` is the cells of the largest result for one.
+
+    A `folded` merge is worked out once for all codes of its slots, and then only looked up. A slot with
+    blanks is an axis like any other or, if `ragged`, takes all its states only where it is blank.
+    """
 
     merges: list[Merge]
     cost: float
     width: float
-
-
-def worth_folding(cells: float, combinations: float, rows: int) -> bool:
-    """Whether to work a result out once for all `combinations` of its slots, and then only look it up."""
-    return combinations == 1 or (cells * combinations <= MOST_FOLDED and combinations <= max(rows, 4))
+    folded: Collection[int] = ()
+    ragged: bool = False
 
 
 def plan(
@@ -50,34 +53,50 @@ def plan(
     slots: Iterable[Label],
     outputs: Iterable[Label],
     rows: int,
-    ragged: Mapping[Label, float] | None = None,
-    most_orders: int = 24,
+    blanks: Mapping[Label, float] | None = None,
 ) -> Tree:
-    """The cheapest of some orders. More are tried while that costs little beside the contraction."""
-    ragged = ragged or {}
-    indexed, kept = frozenset(slots).difference(ragged), frozenset(outputs)
-    usual = [ragged.get(label, size) for label, size in enumerate(sizes)]
+    """The cheapest of some orders. More are tried while that costs little beside the contraction.
+
+    `blanks` gives the slots that have any, with their shares of the rows.
+    """
+    blanks = blanks or {}
+    indexed, kept = frozenset(slots).difference(blanks), frozenset(outputs)
     leaves = [(frozenset(labels) - indexed, indexed.intersection(labels)) for labels in factors]
+    usual: list[float] = list(sizes)
+    for label, share in blanks.items():
+        usual[label] = 1 + share * (sizes[label] - 1)
+    orders = _orders([labels for labels, _ in leaves], sizes, usual, kept, frozenset(blanks))
     best = Tree([], math.inf, math.inf)
-    for tried, order in enumerate(_orders([labels for labels, _ in leaves], usual, kept), start=1):
-        tree = _Merger(leaves, usual, kept, rows, frozenset(ragged)).follow(order)
-        best = min(best, tree, key=lambda one: (one.width > 2**26, one.cost)) if tried > 1 else tree
-        hopeless = tried >= 4 and best.width > _HOPELESS
-        if best.cost < 4 * tried * _PLANNING_COST * len(factors) or tried == most_orders or hopeless:
+    for tried, order in enumerate(orders, start=1):
+        for lengths in (sizes, usual)[: 1 + bool(blanks)]:
+            merger = _Merger(leaves, sizes, lengths, kept, rows, frozenset(blanks))
+            tree = merger.follow(order, best.cost if best.width <= MOST_WIDTH else math.inf)
+            best = min(tree, best, key=lambda one: (one.width > MOST_WIDTH, one.cost))
+            # The first orders are quicker to find than the later ones.
+            if best.cost < 4 * tried * min(tried, 4) * _PLANNING_COST * len(factors):
+                return best
+        if tried == _MOST_ORDERS or (tried >= 4 + bool(blanks) and best.width > _HOPELESS):
             break
     return best
 
 
 def _orders(
-    factors: Sequence[frozenset[Label]], sizes: Sequence[float], kept: frozenset[Label]
+    factors: Sequence[frozenset[Label]],
+    sizes: Sequence[int],
+    usual: Sequence[float],
+    kept: frozenset[Label],
+    blanks: frozenset[Label],
 ) -> Iterator[list[Label]]:
-    yield greedy(factors, sizes, kept, by_fill=False)
+    yield (first := greedy(factors, sizes, kept, by_fill=False))
+    if blanks:
+        # What is never seen may sum to one table, in which a row has only to look up its own blanks.
+        yield greedy(factors, sizes, kept | blanks, by_fill=False) + [one for one in first if one in blanks]
     # Factors come causes first, and a dynamic model is narrowest along its time, forwards or backwards.
     for sweep in (factors[::-1], factors):
         yield list(dict.fromkeys(label for labels in sweep for label in sorted(labels - kept)))[::-1]
-    yield greedy(factors, sizes, kept, by_fill=True)
+    yield greedy(factors, usual, kept, by_fill=True)
     for seed in itertools.count():
-        yield greedy(factors, sizes, kept, by_fill=seed % 3 > 0, jitter=random.Random(seed))
+        yield greedy(factors, (sizes, usual)[seed % 2], kept, seed % 3 > 0, random.Random(seed))
 
 
 def greedy(
@@ -131,53 +150,71 @@ def greedy(
 
 
 class _Operand(NamedTuple):
-    cells: float
+    cells: float  # in one row
     combinations: float  # of its slots; infinite once it is computed row by row
     number: int
     labels: frozenset[Label]
     slots: frozenset[Label]
+    coded: float = 1.0  # the combinations of the slots with blanks that it has been summed over
 
 
 class _Merger:
-    """Turns an order of labels into merges of two operands."""
+    """Turns an order of labels into merges of two operands. A row takes `lengths` of each label's `sizes`."""
 
     def __init__(
         self,
         leaves: Sequence[tuple[frozenset[Label], frozenset[Label]]],
-        sizes: Sequence[float],
+        sizes: Sequence[int],
+        lengths: Sequence[float],
         kept: frozenset[Label],
         rows: int,
-        ragged: frozenset[Label],
+        blanks: frozenset[Label],
     ) -> None:
-        self.size, self.kept, self.rows, self.ragged = sizes.__getitem__, kept, rows, ragged
+        self.size, self.length, self.kept, self.rows = sizes.__getitem__, lengths.__getitem__, kept, rows
+        self.blanks, self.ragged = blanks, frozenset() if lengths is sizes else blanks
         self.merges: list[Merge] = []
+        self.folded: set[int] = set()
         self.cost, self.width, self.count = 0.0, 1.0, 0
         self.live: dict[int, _Operand] = {}
-        self.holders: dict[Label, set[int]] = {}
+        self.holders: dict[Label, set[int]] = defaultdict(set)
         for labels, slots in leaves:
-            operand = self._register(labels, slots, math.inf if labels & ragged else self._cells(slots))
+            operand = self._register(labels, self._cells(labels), slots, self._whole(slots))
             self.cost += operand.cells * min(operand.combinations, rows)
 
-    def follow(self, order: Iterable[Label]) -> Tree:
+    def follow(self, order: Iterable[Label], most: float) -> Tree:
+        """The tree has no merges if it is hopeless, or costs more than the `most`."""
         for label in order:
-            if self.width > _HOPELESS:
+            if self.width > _HOPELESS or self.cost > most:
                 return Tree([], max(self.cost, self.width * self.rows), self.width)
             if self.holders[label]:
                 self._merge_all([self.live[number] for number in self.holders[label]])
         self._merge_all(list(self.live.values()))
-        return Tree(self.merges, self.cost, self.width)
+        for last in [one for one in self.live.values() if not one.labels <= self.kept]:
+            self._merge(last, None)
+        return Tree(self.merges, self.cost, self.width, self.folded, bool(self.ragged))
 
-    def _cells(self, labels: frozenset[Label]) -> float:
+    def _cells(self, labels: Iterable[Label]) -> float:
+        return math.prod(map(self.length, labels), start=1.0)
+
+    def _whole(self, labels: Iterable[Label]) -> float:
         return math.prod(map(self.size, labels), start=1.0)
 
-    def _register(self, labels: frozenset[Label], slots: frozenset[Label], combinations: float) -> _Operand:
-        operand = self.live[self.count] = _Operand(
-            self._cells(labels), combinations, self.count, labels, slots
-        )
+    def _coded(self, labels: Iterable[Label]) -> float:
+        return math.prod([self.size(label) + 1 for label in labels], start=1.0)
+
+    def _register(
+        self,
+        labels: frozenset[Label],
+        cells: float,
+        slots: frozenset[Label] = frozenset(),
+        combinations: float = math.inf,
+        coded: float = 1.0,
+    ) -> _Operand:
+        operand = self.live[self.count] = _Operand(cells, combinations, self.count, labels, slots, coded)
         for label in labels:
-            self.holders.setdefault(label, set()).add(self.count)
+            self.holders[label].add(self.count)
         self.count += 1
-        self.width = max(self.width, operand.cells)
+        self.width = max(self.width, cells)
         return operand
 
     def _merge_all(self, bucket: list[_Operand]) -> None:
@@ -196,33 +233,62 @@ class _Merger:
             self._merge(*bucket)
 
     def _price(self, left: _Operand, right: _Operand) -> tuple[float, float]:
-        cells, combinations = self._cells(left.labels | right.labels), self._combinations(left, right)
-        return cells * (combinations if worth_folding(cells, combinations, self.rows) else self.rows), cells
+        cells = self._cells(labels := left.labels | right.labels)
+        return self._table(labels, cells, self._combinations(left, right)) or cells * self.rows, cells
 
     def _combinations(self, left: _Operand, right: _Operand) -> float:
-        by_row = math.isinf(left.combinations + right.combinations)
-        return math.inf if by_row else self._cells(left.slots | right.slots)
+        if left is right or math.isinf(left.combinations + right.combinations):
+            return max(left.combinations, right.combinations)
+        return self._whole(left.slots | right.slots) * left.coded * right.coded
+
+    def _table(self, labels: frozenset[Label], cells: float, combinations: float) -> float:
+        """The size of a result for all `combinations` of its slots, or 0 if the rows cost less one by one."""
+        if self.ragged.isdisjoint(labels):
+            size = cells * combinations
+            return size if combinations == 1 or size <= min(MOST_FOLDED, cells * max(self.rows, 4)) else 0
+        size = self._whole(labels) * combinations
+        return size if size <= min(MOST_FOLDED, (cells + _RAGGED_ENTRY) * self.rows + _RAGGED_STEP) else 0
 
     def _merge(self, left: _Operand, right: _Operand | None) -> _Operand:
         other = left if right is None else right
-        joined = left.labels | other.labels
+        joined, holders, gone = left.labels | other.labels, self.holders, (left.number, other.number)
         for label in joined:
-            self.holders[label] -= {left.number, other.number}
-        labels = frozenset([label for label in joined if self.holders[label] or label in self.kept])
+            holders[label].difference_update(gone)
+        labels = frozenset([label for label in joined if holders[label] or label in self.kept])
         del self.live[left.number]
         self.live.pop(other.number, None)
-        combinations = self._combinations(left, other)
-        folded = worth_folding(self._cells(labels), combinations, self.rows)
-        slots = left.slots | other.slots if folded else frozenset()
-        result = self._register(labels, slots, combinations if folded else math.inf)
+        cells, combinations = self._cells(labels), self._combinations(left, other)
+        ended = (joined - labels) & self.blanks
+        coded = self._coded(ended) if ended else 1.0
+        size = self._table(labels, cells, combinations * coded)
+        if not size and ended and self.ragged and right is not None:
+            # A table may still hold them as axes, which the rows will sum over.
+            wider = self._cells(labels | ended)
+            if size := self._table(labels | ended, wider, combinations):
+                labels, cells, coded = labels | ended, wider, 1.0
         # With one operand the same for all rows, the products are a matrix product, which is cheap.
-        products = self._cells(joined) * (0.1 if min(left.combinations, other.combinations) == 1 else 0.7)
-        moved = result.cells + sum(one.cells for one in (left, other) if folded or one.combinations > 1)
-        if scope := joined & self.ragged:
-            self.width = max(self.width, self._cells(scope | labels), 2 * self._cells(scope) * len(scope))
-            moved += self._cells(scope) * len(scope) * _AN_ENTRY + 3 * self._cells(
-                joined - other.labels | scope
-            )
-        self.cost += (products + moved) * (combinations if folded else self.rows)
+        share = 0.1 if min(left.combinations, other.combinations) == 1 else 0.7
+        if size:
+            self.folded.add(len(self.merges))
+            work = share * self._whole(joined) + self._whole(left.labels) + self._whole(other.labels)
+            self.cost += size + work * combinations
+            slots, inherited = left.slots | other.slots, left.coded * (1 if right is None else right.coded)
+            result = self._register(labels, cells, slots, combinations * coded, inherited * coded)
+        else:
+            self.cost += self._by_row(left, other, labels, share) + cells * self.rows
+            result = self._register(labels, cells)
         self.merges.append(Merge(left.number, None if right is None else right.number, labels))
         return result
+
+    def _by_row(self, left: _Operand, right: _Operand, labels: frozenset[Label], share: float) -> float:
+        joined = left.labels | right.labels
+        if not (scope := joined & self.ragged):
+            moved = sum(one.cells for one in (left, right) if one.combinations > 1)
+            masked = 0 if self.blanks.isdisjoint(joined - labels) else 2 * min(left.cells, right.cells)
+            return (share * self._cells(joined) + moved + masked) * self.rows
+        entries = self._cells(scope)
+        self.width = max(self.width, self._cells(scope | labels), 8 * entries, 2.0 ** (len(scope) - 32))
+        moved = sum(2 * self._cells(one - scope) for one in (left.labels, right.labels, labels))
+        digits = min(entries * self.rows, self._coded(scope) * (1 + self.rows / 4096)) * len(scope)
+        an_entry = 0.7 * self._cells(joined - scope) + moved + _RAGGED_ENTRY
+        return _RAGGED_STEP + _RAGGED_DIGIT * digits + an_entry * entries * self.rows

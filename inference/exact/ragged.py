@@ -6,15 +6,16 @@ them. With a fifth of the cells blank, seven variables of three states need abou
 a dense table has 2,187 cells.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from causalzoo.inference.exact.factors import Label
 from causalzoo.inference.exact.kernels import Backend
-from causalzoo.inference.exact.network import Network
+from causalzoo.inference.rows import cell_numbers
 
-Scope = tuple[int, ...]  # positions among the slots; the last runs fastest
+Scope = tuple[Label, ...]  # the last runs fastest
 
 MOST_CELLS = 2**25  # of one operand, over all the entries of a block
 
@@ -23,38 +24,18 @@ class TooManyEntries(Exception):
     """A block of rows holds too many blanks for the memory."""
 
 
-class Ranges:
-    """A block of rows, in which each slot runs over `counts` codes from `lows`. A blank code is -1."""
+class Block(dict[Label, np.ndarray]):
+    """Some rows, as a column of codes for each slot. A blank code is -1."""
 
-    def __init__(self, network: Network, codes: Sequence[np.ndarray]) -> None:
-        self.rows, self.lows = len(codes[0]), list(codes)
-        self.counts: dict[int, np.ndarray] = {}
+    def __init__(self, codes: Mapping[Label, np.ndarray], rows: slice, sizes: Sequence[int]) -> None:
+        super().__init__((label, column[rows]) for label, column in codes.items())
+        self.rows, self.sizes = rows.stop - rows.start, sizes
         self._latest: Entries | None = None
-        position = {label: place for place, label in enumerate(network.slots)}
-        for place, label in enumerate(network.slots[: len(codes)]):
-            if label in network.ragged:
-                self.counts[place] = np.where(codes[place] < 0, np.int32(network.sizes[label]), np.int32(1))
-                self.lows[place] = np.maximum(codes[place], 0)
-        for table, labels in network.implied:
-            sources = [position[label] for label in labels]
-            entries = self.within(tuple(source for source in sources if source in self.counts))
-            values = table[tuple(entries[source] for source in sources)]
-            self.lows.append(np.minimum.reduceat(values, entries.starts))
-            if entries.scope:
-                spans = np.maximum.reduceat(values, entries.starts) - self.lows[-1] + 1
-                self.counts[len(self.lows) - 1] = spans.astype(np.int32)
-
-    def sizes(self, scope: Scope) -> np.ndarray:
-        """Each row's number of entries."""
-        sizes = np.ones(self.rows)
-        for place in scope:
-            sizes *= self.counts[place]
-        return sizes
 
     def within(self, scope: Scope, cells: int = 1) -> "Entries":
         """The steps that share a scope follow each other, so only the latest is remembered."""
         if self._latest is None or self._latest.scope != scope:
-            self._latest = Entries(self, scope, cells)
+            self._latest = Entries(self, scope)
         _check_room(len(self._latest.row) * cells)
         return self._latest
 
@@ -65,42 +46,48 @@ def _check_room(cells: float) -> None:
 
 
 class Entries:
-    """The entries of one scope. Indexed by a slot's position, it gives that slot's code in each entry."""
+    """The entries of one scope. Rows with the same blanks share a *pattern*, which is listed once."""
 
-    def __init__(self, ranges: Ranges, scope: Scope, cells: int) -> None:
-        self.scope, self._ranges = scope, ranges
-        sizes = ranges.sizes(scope)
-        _check_room(sizes.sum() * max(cells, len(scope)))
-        sizes = sizes.astype(np.intp)
-        self.starts = sizes.cumsum() - sizes
-        self.row = np.arange(ranges.rows).repeat(sizes)
-        self._counts = {place: ranges.counts[place].take(self.row) for place in scope}
-        rest = np.arange(len(self.row), dtype=np.int32) - self.starts.astype(np.int32).take(self.row)
-        self._digits = {}
-        for place in scope[:0:-1]:
-            # Exact in double precision, where integer division is several times slower.
-            ahead = (rest / self._counts[place]).astype(np.int32)
-            self._digits[place], rest = rest - ahead * self._counts[place], ahead
-        self._digits.update(dict.fromkeys(scope[:1], rest))
+    def __init__(self, block: Block, scope: Scope) -> None:
+        import pandas as pd
 
-    def __getitem__(self, place: int) -> np.ndarray:
-        codes = self._ranges.lows[place].take(self.row)
-        return codes + self._digits[place] if place in self._digits else codes
+        self.scope = scope
+        keys = cell_numbers([block[label] < 0 for label in scope], [2] * len(scope), block.rows)
+        self._kind, patterns = pd.factorize(keys)
+        blank = patterns >> np.arange(len(scope))[::-1, None] & 1
+        self._counts = 1 + blank * np.array([[block.sizes[label] - 1] for label in scope])
+        lengths = self._counts.prod(0, dtype=float)
+        _check_room(lengths.sum() * len(scope))
+        firsts, self._pattern = _runs(lengths := lengths.astype(np.intp))
+        rest = (np.arange(len(self._pattern)) - firsts.take(self._pattern)).astype(np.int32)
+        strides, counts = np.stack([_strides(self._counts), self._counts], dtype=np.int32).take(
+            self._pattern, 2
+        )
+        self._digits = rest // strides % counts
+        self._steps = self._digits + blank.take(self._pattern, 1)  # from a row's code to the entry's state
+        self.starts, self.row = _runs(lengths.take(self._kind))
+        self._listed = (firsts.take(self._kind) - self.starts).take(self.row)
+        self._listed += np.arange(len(self.row))
+
+    def shifted(self, places: np.ndarray, strides: Mapping[Label, int]) -> np.ndarray:
+        """Each entry's place in a table, from that of its row's own codes."""
+        shifts = np.array([strides.get(label, 0) for label in self.scope]) @ self._steps
+        return places.take(self.row) + shifts.take(self._listed)
 
     def places_in(self, part: Scope) -> np.ndarray:
         """Where each entry stands among those of `part`, some of this scope's slots."""
         if not part:
             return self.row
-        index = self._digits[part[0]]
-        for place in part[1:]:
-            index = index * self._counts[place] + self._digits[place]
-        sizes = self._ranges.sizes(part).astype(np.intp)
-        return (sizes.cumsum() - sizes).take(self.row) + index
+        own = [self.scope.index(label) for label in part]
+        counts = self._counts[own]
+        shifts = (self._digits[own] * _strides(counts).take(self._pattern, 1)).sum(0)
+        lengths = counts.prod(0).take(self._kind)
+        return (lengths.cumsum() - lengths).take(self.row) + shifts.take(self._listed)
 
     def summed(self, array: Any, last: int, add: Callable[[Any, Any], Any], backend: Backend) -> Any:
         """`array` summed over the `last` slots of the scope."""
-        firsts = np.flatnonzero(sum(self._digits[place] for place in self.scope[-last:]) == 0)
-        lengths = np.diff(firsts, append=len(self.row))
+        firsts = np.flatnonzero((~self._digits[-last:].any(0)).take(self._listed))
+        lengths = self._counts[-last:].prod(0).take(self._pattern).take(self._listed.take(firsts))
         array = array.reshape(-1).reshape(array.shape)  # laid out in order once, and not by each gather
         result = backend.columns(array, backend.place(firsts))
         # Most runs have one entry, and `reduceat` is slow on short runs, so the longer ones are gathered.
@@ -110,3 +97,16 @@ class Entries:
             terms = backend.columns(array, backend.place(members.ravel()))
             result[..., backend.place(runs)] = add(terms.reshape(*array.shape[:-1], *members.shape), -2)
         return result
+
+
+def _strides(counts: np.ndarray) -> np.ndarray:
+    return counts[::-1].cumprod(0)[::-1] // counts
+
+
+def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run starts, and the run of every element. This is several times quicker than `repeat`."""
+    ends = lengths.cumsum()
+    _check_room(ends[-1])
+    begins = np.zeros(ends[-1], np.intp)
+    begins[ends[:-1]] = 1
+    return ends - lengths, begins.cumsum(out=begins)

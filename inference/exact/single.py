@@ -10,7 +10,10 @@ import numpy as np
 from causalzoo.inference.engines import AFFORDABLE_A_ROW, Job
 from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.exact import direct
+from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.engine import Contraction
+from causalzoo.inference.exact.factors import Coupled, Factor
+from causalzoo.inference.exact.network import Network, without_irrelevant
 from causalzoo.inference.worlds import Question
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
@@ -52,7 +55,7 @@ class Compiled:
                 return self.table.row(row)
         if not self.plans:
             return None
-        return signed(self.variables, self.signs, [plan.estimate(plan.run(codes)) for plan in self.plans])
+        return signed(self.variables, self.signs, [plan.answer(codes) for plan in self.plans])
 
 
 def one_row(job: Job) -> Estimate:
@@ -69,7 +72,7 @@ def one_row(job: Job) -> Estimate:
     if (estimate := compiled(codes)) is None:
         # The table leaves out evidence too unlikely to go unscaled, which is rare.
         repeats = _REPEATED if codes and compiled.table is None else 1
-        plans = [Contraction(model, term, [0] * len(codes), repeats=repeats) for term in question.terms]
+        plans = [Contraction(*_factors(model, term), repeats) for term in question.terms]
         compiled.plans = [_afford(job, plan) for plan in plans]
         estimate = compiled(codes)
         model.cache.put(question, compiled)  # now that its programs exist, they count towards the memory
@@ -81,9 +84,14 @@ def _once(job: Job, term: Question) -> Estimate:
     network = direct.of_tables(job.model, term)
     if network is not None and (found := direct.one_row(network, network.factors, job.values)):
         return found
-    plan = Contraction(job.model, term, [0] * len(job.values))
-    found = direct.one_row(plan.network, plan.factors, job.values) if network is None else None
-    return found or _afford(job, plan).estimate(plan.run(job.values))
+    built = _factors(job.model, term)
+    found = direct.one_row(*built, job.values) if network is None else None
+    return found or _afford(job, Contraction(*built)).answer(job.values)
+
+
+def _factors(model: Model, term: Question) -> tuple[Network, list[Factor | Coupled]]:
+    network = build(model, term, [0] * len(term.seen))
+    return network, without_irrelevant(network)
 
 
 def _afford(job: Job, plan: Contraction) -> Contraction:

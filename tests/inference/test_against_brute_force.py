@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import causalzoo as cz
-from causalzoo.inference.exact.engine import Contraction
-from causalzoo.inference.exact.program import Program
+from causalzoo.inference.exact import ordering
+from causalzoo.inference.exact.building import build
+from causalzoo.inference.exact.engine import Contraction, normalised
 from tests.oracle import KINDS, brute_force, random_do, random_evidence, random_toy, twin_worlds
 
 
@@ -46,7 +47,7 @@ def random_cohort(toy, random, rows=12):
 
 
 @pytest.mark.parametrize("zeros", [False, True])
-def test_cohorts_are_exact_on_every_route(zeros):
+def test_cohorts_are_exact_on_every_route(zeros, monkeypatch):
     random = np.random.default_rng(zeros)
     for trial in range(20):
         toy = random_toy(random, zeros=zeros)
@@ -60,15 +61,18 @@ def test_cohorts_are_exact_on_every_route(zeros):
         assert answer.probs.index.equals(cohort.index)
 
         model, question, evidence, _ = answer.asked
+        network = build(model, question, [1] * 4)
+        codes, shares = network.codes(evidence.values), dict.fromkeys(network.blanks, 0.5)
+        codes |= {slot: codes[slot] % network.sizes[slot] for slot in network.masks}
         for ragged, device, in_logs in np.ndindex(2, 2, 2):
-            planned = 1 if trial % 3 else 4096
-            one = Contraction(
-                model, question, [0.5] * 4, planned, device="cpu" if device else None, ragged=bool(ragged)
-            )
-            one._programs["plain"] = Program(
-                one.network, one.factors, one.tree, planned, True, one.backend, "logs" if in_logs else "plain"
-            )
-            found = one.estimate(one.run_rows(evidence.values, len(cohort))).probs
+            with monkeypatch.context() as patch:
+                patch.setattr(ordering, "_PLANNING_COST", -1)
+                patch.setattr(ordering, "_MOST_ORDERS", 2)
+                patch.setattr(ordering, "_RAGGED_DIGIT", -1e9 if ragged else 1e9)
+                patch.setattr(ordering, "MOST_FOLDED", [0, 12, 2**18][trial % 3])
+                one = Contraction(network, network.factors, 4096, shares, "cpu" if device else None)
+            one._programs |= {"down": None} if in_logs else {}
+            found = normalised(network, one.run_rows(codes, len(cohort))).probs
             np.testing.assert_allclose(found, expected, atol=1e-9)
 
 

@@ -3,6 +3,7 @@ import pytest
 from pgmpy.inference import VariableElimination
 
 import causalzoo as cz
+from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.engine import Contraction
 
 PATIENT = {
@@ -58,7 +59,8 @@ def test_a_long_stay_is_exact_at_a_cost_linear_in_its_length():
         model = cz.load("sepsis", slices=slices)
         answer = cz.counterfactual(model, do=model.policies["early_pressor"], given=PATIENT)
         assert answer.method == "exact"
-        costs[slices] = Contraction(model, answer.asked.question, [0] * len(PATIENT)).cost
+        network = build(model, answer.asked.question, [0] * len(PATIENT))
+        costs[slices] = Contraction(network, network.factors).cost
     assert costs[48] < 2.3 * costs[24]
     sampled = cz.counterfactual(
         model, do=model.policies["early_pressor"], given=PATIENT, method="sample", seed=0

@@ -1,0 +1,137 @@
+"""Tell which rows of a cohort are possible, with no sum: find values for their blanks that no zero forbids.
+
+Each table with zeros is a constraint. Arc consistency proves rows impossible, and choosing one value after
+another while it is maintained gives the others a *witness*. A set of rows is an integer with a bit for each,
+so one operation serves them all.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, reduce
+from operator import or_
+
+import numpy as np
+
+from causalzoo.inference.exact.factors import Label
+
+RowSet = int
+Layer = tuple[int, list[tuple[int, int, int]]]  # how many nodes it leads to, and edges: from, state, to
+
+
+def packed(mask: np.ndarray) -> RowSet:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def unpacked(rows: RowSet, count: int) -> np.ndarray:
+    octets = np.frombuffer(rows.to_bytes(-(-count // 8), "little"), np.uint8)
+    return np.unpackbits(octets, count=count, bitorder="little").view(bool)
+
+
+class Witnesses:
+    """`supports` are Boolean tables with their labels. `codes` has a column, with -1 for a blank, for each
+    label that is seen at all.
+
+    The rows that are not `impossible` have values that satisfy every constraint, except that in the rows of
+    `unsettled[c]` the choices came to a dead end at constraint c. That proves nothing, and concerns only the
+    blanks that are connected to it.
+    """
+
+    def __init__(
+        self,
+        supports: Mapping[int, tuple[np.ndarray, Sequence[Label]]],
+        sizes: Sequence[int],
+        codes: Mapping[Label, np.ndarray],
+        rows: int,
+    ) -> None:
+        self._rows, everyone = rows, (1 << rows) - 1
+        self._constraints = {
+            number: (_diagram(table.tobytes(), table.shape), labels)
+            for number, (table, labels) in supports.items()
+        }
+        self._holders: dict[Label, list[int]] = defaultdict(list)
+        for number, (_, labels) in supports.items():
+            for label in labels:
+                self._holders[label].append(number)
+        self._allowed = {label: [everyone] * sizes[label] for label in self._holders}
+        for label in self._holders.keys() & codes.keys():
+            blank = packed(codes[label] < 0)
+            self._allowed[label] = [packed(codes[label] == state) | blank for state in range(sizes[label])]
+        self.unsettled: dict[int, RowSet] = defaultdict(int)
+        self._propagate(dict.fromkeys(supports, everyone))
+        self.impossible = 0
+        while self.unsettled:
+            self.impossible |= self.unsettled.popitem()[1]
+        for label in self._holders:
+            self._choose(label, everyone ^ self.impossible)
+
+    def filled(self, label: Label, codes: np.ndarray, blanks: RowSet) -> np.ndarray:
+        """`codes` with the witnesses' states in some `blanks`. Any will do outside the constraints."""
+        if not blanks:
+            return codes
+        codes, allowed = codes + unpacked(blanks, self._rows), self._allowed.get(label, [0])
+        for bit in range((len(allowed) - 1).bit_length()):
+            rows = reduce(or_, [own for state, own in enumerate(allowed) if state >> bit & 1]) & blanks
+            codes += unpacked(rows, self._rows) * codes.dtype.type(1 << bit)
+        return codes
+
+    def _choose(self, label: Label, possible: RowSet) -> None:
+        allowed, taken, changed = self._allowed[label], 0, 0
+        for state, rows in enumerate(allowed):
+            dropped = rows & taken
+            allowed[state] = rows ^ dropped
+            taken |= rows
+            changed |= dropped
+        if changed := changed & possible:
+            self._propagate(dict.fromkeys(self._holders[label], changed))
+
+    def _propagate(self, waiting: dict[int, RowSet]) -> None:
+        while waiting:
+            number = next(iter(waiting))
+            for label, changed in self._revise(number, waiting.pop(number)):
+                for other in self._holders[label]:
+                    if other != number:
+                        waiting[other] = waiting.get(other, 0) | changed
+
+    def _revise(self, number: int, rows: RowSet) -> list[tuple[Label, RowSet]]:
+        """Drop the states that lie on no path through a constraint's diagram, and tell in which rows."""
+        layers, labels = self._constraints[number]
+        reached, flows = [rows], []
+        for (nodes, edges), label in zip(layers, labels, strict=True):
+            allowed, before, reached = self._allowed[label], reached, [0] * nodes
+            flows.append((len(before), flow := [before[node] & allowed[state] for node, state, _ in edges]))
+            for (_, _, node), passing in zip(edges, flow, strict=True):
+                if passing:
+                    reached[node] |= passing
+        through = reached[0] if reached else 0
+        if through != rows:
+            self.unsettled[number] |= rows ^ through
+        changes = []
+        for (_, edges), label, (nodes, flow) in zip(layers[::-1], labels[::-1], flows[::-1], strict=True):
+            allowed, after, reached = self._allowed[label], reached, [0] * nodes
+            kept, changed = [0] * len(allowed), 0
+            for (start, state, end), passing in zip(edges, flow, strict=True):
+                if passing := passing & after[end]:
+                    kept[state] |= passing
+                    reached[start] |= passing
+            for state, own in enumerate(kept):
+                if dropped := (allowed[state] & through) ^ own:
+                    allowed[state] ^= dropped
+                    changed |= dropped
+            if changed:
+                changes.append((label, changed))
+        return changes
+
+
+@lru_cache(maxsize=256)
+def _diagram(cells: bytes, shape: tuple[int, ...]) -> list[Layer]:
+    """A Boolean table as a reduced decision diagram: a layer for each axis, and a path for each true cell."""
+    layers, nodes = [], {cells: 0}
+    for size in shape:
+        edges, before, nodes = [], nodes, {}
+        for rest, node in before.items():
+            length = len(rest) // size
+            for state in range(size):
+                if 1 in (part := rest[state * length : (state + 1) * length]):
+                    edges.append((node, state, nodes.setdefault(part, len(nodes))))
+        layers.append((len(nodes), edges))
+    return layers

@@ -4,7 +4,7 @@ The other factors only scale a row's weights. They matter only if they are zero,
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -45,33 +45,10 @@ class Cohort:
         if isinstance(network, str):
             raise NotExactError(network)
         codes = network.codes([_encoded(network, *pair) for pair in enumerate(job.columns)])
-        everyone, scopes = (1 << job.rows) - 1, [factor.labels for factor in network.factors]
-        unknown = dict.fromkeys(range(len(network.sizes)), everyone) | dict.fromkeys(network.slots, 0)
-        unknown |= {slot: blanks[slot] for slot in network.blanks}
-        relevance, outputs = Relevance(scopes, unknown), set(network.outputs)
-        relevance.spread(
-            {
-                number: everyone
-                for number, factor in enumerate(network.factors)
-                if not outputs.isdisjoint(scopes[number]) or not _searchable(factor)
-            }
-        )
-        constraints = {
-            number: (factor.array > 0 if factor.logs is None else factor.logs > -math.inf, factor.labels)
-            for number, factor in enumerate(network.factors)
-            if not factor.harmless and relevance.factors[number] != everyone
-        }
-        witnesses = Witnesses(constraints, network.sizes, codes, job.rows)
-        relevance.spread(witnesses.unsettled)
-        for slot in network.blanks:
-            if relevance.labels[slot] or any(relevance.factors[one] for one in relevance.holders[slot]):
-                codes[slot] = witnesses.filled(slot, codes[slot], unknown[slot] ^ relevance.labels[slot])
-        self._tiers = [
-            self._tier(rows, numbers, codes, relevance.labels)
-            for rows, numbers in relevance.tiers(everyone ^ witnesses.impossible)
-        ]
+        self._tiers = [self._tier(*one) for one in _groups(network, codes, blanks, job.rows)]
+        self.factors = len(network.factors)
         work = sum(tier.plan.cost * len(tier.rows) for tier in self._tiers) / job.rows
-        self.cost = (work + _A_FACTOR * len(scopes)) / job.draw_count
+        self.cost = (work + _A_FACTOR * self.factors) / job.draw_count
 
     def answer(self) -> Estimate:
         """With draws of the parameters, the result has a row for each row and draw, the draws fastest."""
@@ -92,38 +69,68 @@ class Cohort:
         except NotExactError as refusal:
             return str(refusal)
 
-    def _tier(
-        self,
-        rows: RowSet,
-        numbers: Sequence[int],
-        codes: dict[Label, np.ndarray],
-        summed: dict[Label, RowSet],
-    ) -> _Tier:
-        network, device = self._network, self._job.settings.device
-        factors, own = (
-            [network.factors[number] for number in numbers],
-            unpacked(rows, self._job.rows).nonzero()[0],
-        )
-        slots = sorted({label for factor in factors for label in factor.labels if label in codes})
+    def _tier(self, rows: np.ndarray, numbers: list[int], codes: dict[Label, np.ndarray]) -> _Tier:
         # Rows and shares of blanks are rounded, so that cohorts of one kind share their plans.
-        planned = 4 ** round(math.log(min(len(own), 2**18), 4))
-        blanks = {
-            slot: 2.0 ** round(math.log2(max(count / len(own), 1 / 32)))
-            for slot in slots
-            if (count := (summed[slot] & rows).bit_count())
-        }
-        key = self._shape, tuple(numbers), tuple(blanks.items()), planned, device
-        part = replace(network, slots=slots, blanks=set(blanks))
-        plan = self._remembered(key, lambda: Contraction(part, factors, planned, blanks, device))
+        planned = 4 ** round(math.log(min(len(rows), 2**18), 4))
+        shares = {slot: np.count_nonzero(column < 0) / len(rows) for slot, column in codes.items()}
+        blanks = {slot: 2.0 ** round(math.log2(max(own, 1 / 32))) for slot, own in shares.items() if own}
+        job, factors = self._job, [self._network.factors[number] for number in numbers]
+        key = self._shape, tuple(numbers), tuple(codes), tuple(blanks.items()), planned, job.settings.device
+        part = replace(self._network, slots=list(codes), blanks=set(blanks))
+        plan = self._remembered(
+            key, lambda: Contraction(part, factors, planned, blanks, job.settings.device, job.model.cache)
+        )
         plan.check_size()
-        whole = len(own) == self._job.rows
-        return _Tier(
-            own, {slot: codes[slot] if whole else codes[slot].take(own) for slot in slots}, plan, key
+        return _Tier(rows, codes, plan, key)
+
+
+def _groups(
+    network: Network, codes: dict[Label, np.ndarray], blanks: Sequence[RowSet], rows: int
+) -> Iterator[tuple[np.ndarray, list[int], dict[Label, np.ndarray]]]:
+    """The rows that may be possible, in groups: with the factors to sum, and the codes of their slots.
+
+    A blank that a row need not sum over is filled with a value that is possible.
+    """
+    everyone, factors, outputs = (1 << rows) - 1, dict(enumerate(network.factors)), set(network.outputs)
+    needed = {
+        n: everyone for n, one in factors.items() if outputs.intersection(one.labels) or _too_large(one)
+    }
+    supports = {
+        n: (_support(one), one.labels) for n, one in factors.items() if not (one.harmless or n in needed)
+    }
+    witnesses = Witnesses(supports, network.sizes, codes, rows)
+    missing = dict.fromkeys(range(len(network.sizes)), everyone) | dict.fromkeys(network.slots, 0)
+    missing |= {slot: blanks[slot] for slot in network.blanks}
+    unknown, undetermined = dict(missing), witnesses.undetermined()
+    for label, own in undetermined.items():
+        # What is never seen but mostly follows from the rest, like a running count, is as good as a column.
+        if label not in codes and label not in outputs and 2 * own.bit_count() < rows:
+            codes[label] = np.full(rows, -1, np.min_scalar_type(-network.sizes[label] - 1))
+        if label in codes:
+            unknown[label] = own
+    relevance = Relevance([factor.labels for factor in network.factors], unknown)
+    relevance.spread(needed)
+    wanted = {label: own ^ (own & relevance.labels[label]) for label, own in undetermined.items()}
+    relevance.spread(witnesses.choose(wanted))
+    filled: dict[Label, np.ndarray] = {}
+    for group, numbers in relevance.tiers(everyone ^ witnesses.impossible):
+        slots = sorted({label for number in numbers for label in factors[number].labels if label in codes})
+        for slot in set(slots).difference(filled):
+            filled[slot] = witnesses.filled(slot, codes[slot], missing[slot] ^ relevance.labels[slot])
+        own = unpacked(group, rows).nonzero()[0]
+        yield (
+            own,
+            numbers,
+            {slot: filled[slot] if group == everyone else filled[slot].take(own) for slot in slots},
         )
 
 
-def _searchable(factor: Factor | Coupled) -> bool:
-    return factor.harmless or (isinstance(factor, Factor) and factor.array.size <= _MOST_SEARCHED)
+def _too_large(factor: Factor | Coupled) -> bool:
+    return not factor.harmless and (isinstance(factor, Coupled) or factor.array.size > _MOST_SEARCHED)
+
+
+def _support(factor: Any) -> np.ndarray:
+    return factor.array > 0 if factor.logs is None else factor.logs > -math.inf
 
 
 def _encoded(network: Network, slot: Label, column: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from causalzoo.inference.exact.cohorts import Cohort
 from causalzoo.inference.exact.single import one_row, signed
 
 _FIRST_ROWS = 2**14  # from which a large cohort's cost is told
+_QUICK_TO_PLAN = 100  # factors
 
 
 class Elimination:
@@ -21,7 +22,10 @@ class Elimination:
             return Offer(one_row)  # whose cost is known only once it is planned, and a small one never is
         first = job if job.rows <= _FIRST_ROWS or job.draws else job.take(slice(0, _FIRST_ROWS))
         terms = _planned(first)
-        return Offer(_Answer(terms, job.rows) if first is job else _Answer(), max(_cost(terms), 2000))
+        job.afford(cost := _cost(terms))
+        # Each piece is planned for itself, so those of a large network are made longer.
+        longer = max(sum(term.factors for term in terms) / _QUICK_TO_PLAN, 1)
+        return Offer(_Answer(terms, job.rows) if first is job else _Answer(), max(cost / longer, 2000))
 
 
 class _Answer:

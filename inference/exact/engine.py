@@ -15,6 +15,7 @@ from causalzoo.inference.exact.ordering import MOST_WIDTH, plan
 from causalzoo.inference.exact.program import Program
 from causalzoo.inference.exact.ragged import Block, TooManyEntries
 from causalzoo.inference.exact.scaling import Arithmetic, RangeExceeded, Scale, agree
+from causalzoo.scm.cache import Cache
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.tabulation import MOST_CELLS
 
@@ -27,7 +28,7 @@ class Contraction:
     """Planning is cheap, and tells the `cost` for one row before any large array exists.
 
     It expects to serve so many `rows`: one call at a time or, given the share of `blanks` in each slot that
-    has any, in blocks.
+    has any, in blocks. Other tables of the same shapes share its tree through `trees`.
     """
 
     def __init__(
@@ -37,11 +38,13 @@ class Contraction:
         rows: int = 1,
         blanks: Mapping[Label, float] | None = None,
         device: str | None = None,
+        trees: Cache | None = None,
     ) -> None:
         self.network, self.factors, self.rows, self.batched = network, factors, rows, blanks is not None
         self.backend = NUMPY if device is None else on_torch(device)
-        labels = [factor.labels for factor in factors]
-        self.tree = plan(labels, network.sizes, network.slots, network.outputs, rows, blanks)
+        shape = [factor.labels for factor in factors], network.sizes, network.slots, network.outputs
+        key = *map(tuple, shape), rows, tuple((blanks or {}).items())
+        self.tree = (trees or Cache()).remember(key, lambda: plan(*shape, rows, blanks))
         pairs = [self._pair_cells(factor) for factor in factors if isinstance(factor, Coupled)]
         self.cost, self.width = self.tree.cost / rows + 10 * sum(pairs), max([self.tree.width, *pairs])
         least = 1024 if self.tree.ragged else 64  # rows that repay the steps' overhead

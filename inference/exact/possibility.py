@@ -31,9 +31,7 @@ class Witnesses:
     """`supports` are Boolean tables with their labels. `codes` has a column, with -1 for a blank, for each
     label that is seen at all.
 
-    The rows that are not `impossible` have values that satisfy every constraint, except that in the rows of
-    `unsettled[c]` the choices came to a dead end at constraint c. That proves nothing, and concerns only the
-    blanks that are connected to it.
+    Propagation alone finds rows that are `impossible`, and blanks that have only one value left.
     """
 
     def __init__(
@@ -56,13 +54,35 @@ class Witnesses:
         for label in self._holders.keys() & codes.keys():
             blank = packed(codes[label] < 0)
             self._allowed[label] = [packed(codes[label] == state) | blank for state in range(sizes[label])]
-        self.unsettled: dict[int, RowSet] = defaultdict(int)
+        self._failed: dict[int, RowSet] = defaultdict(int)
         self._propagate(dict.fromkeys(supports, everyone))
-        self.impossible = 0
-        while self.unsettled:
-            self.impossible |= self.unsettled.popitem()[1]
-        for label in self._holders:
-            self._choose(label, everyone ^ self.impossible)
+        self.impossible = reduce(or_, self._failed.values(), 0)
+        self._failed.clear()
+
+    def undetermined(self) -> dict[Label, RowSet]:
+        """The rows in which each label of a constraint may still take several states."""
+        found = {}
+        for label, allowed in self._allowed.items():
+            one = several = 0
+            for rows in allowed:
+                several |= one & rows
+                one |= rows
+            found[label] = several ^ (several & self.impossible)
+        return found
+
+    def choose(self, wanted: Mapping[Label, RowSet]) -> dict[int, RowSet]:
+        """Settle some labels in some rows. Gives the constraints at which rows came to a dead end, which
+        proves nothing, and concerns only the blanks that are connected to those.
+        """
+        for label, rows in wanted.items():
+            allowed, taken, changed = self._allowed[label], 0, 0
+            for state, own in enumerate(allowed):
+                allowed[state] ^= (dropped := own & taken)
+                taken |= own & rows
+                changed |= dropped
+            if changed:
+                self._propagate(dict.fromkeys(self._holders[label], changed))
+        return self._failed
 
     def filled(self, label: Label, codes: np.ndarray, blanks: RowSet) -> np.ndarray:
         """`codes` with the witnesses' states in some `blanks`. Any will do outside the constraints."""
@@ -73,16 +93,6 @@ class Witnesses:
             rows = reduce(or_, [own for state, own in enumerate(allowed) if state >> bit & 1]) & blanks
             codes += unpacked(rows, self._rows) * codes.dtype.type(1 << bit)
         return codes
-
-    def _choose(self, label: Label, possible: RowSet) -> None:
-        allowed, taken, changed = self._allowed[label], 0, 0
-        for state, rows in enumerate(allowed):
-            dropped = rows & taken
-            allowed[state] = rows ^ dropped
-            taken |= rows
-            changed |= dropped
-        if changed := changed & possible:
-            self._propagate(dict.fromkeys(self._holders[label], changed))
 
     def _propagate(self, waiting: dict[int, RowSet]) -> None:
         while waiting:
@@ -104,7 +114,7 @@ class Witnesses:
                     reached[node] |= passing
         through = reached[0] if reached else 0
         if through != rows:
-            self.unsettled[number] |= rows ^ through
+            self._failed[number] |= rows ^ through
         changes = []
         for (_, edges), label, (nodes, flow) in zip(layers[::-1], labels[::-1], flows[::-1], strict=True):
             allowed, after, reached = self._allowed[label], reached, [0] * nodes

@@ -67,13 +67,14 @@ def test_witnesses_satisfy_every_constraint():
     supports = {i: (random.random((3, 3, 3)) < 0.4, (i, i + 1, i + 2)) for i in range(6)}
     codes = {label: random.choice([-1, -1, -1, 0, 1, 2], 500) for label in range(8)}
     found = Witnesses(supports, [3] * 8, codes, 500)
+    dead_ends = found.choose(found.undetermined())
     grid = np.indices([3] * 8).reshape(8, -1)
     grid = grid[:, np.all([table[tuple(grid[list(own)])] for table, own in supports.values()], 0)]
     seen = np.array(list(codes.values()))[:, :, None]
     possible = ((seen < 0) | (seen == grid[:, None])).all(0).any(1)
     impossible = unpacked(found.impossible, 500)
     assert impossible.any() and not (impossible & possible).any()
-    settled = ~impossible & ~np.any([unpacked(rows, 500) for rows in [0, *found.unsettled.values()]], 0)
+    settled = ~impossible & ~np.any([unpacked(rows, 500) for rows in [0, *dead_ends.values()]], 0)
     filled = [found.filled(label, own, packed(own < 0))[settled] for label, own in codes.items()]
     assert settled.sum() > 0.7 * possible.sum()
     assert all(table[tuple(filled[label] for label in own)].all() for table, own in supports.values())

@@ -1,12 +1,14 @@
 """The regressions that estimators need, on the learner of a diagram's mechanisms."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from causalzoo.inference.batches import each
 from causalzoo.inference.estimators.records import Records
 from causalzoo.inference.estimators.stages import Stage
 from causalzoo.inference.learning.units import Units
@@ -31,24 +33,19 @@ class Inputs(NamedTuple):
         """A blank among the `rows` is marked as one. Names count their slices back from `now`."""
         found = cls({}, {})
         for name in names:
-            column, size, (stem, number) = (
-                records.columns[name],
-                records.size(name),
-                records.slices.get(name, (name, 0)),
-            )
-            label, blank = (
+            column, size, blank = records.columns[name], records.size(name), is_blank(records.columns[name])
+            stem, number = records.slices.get(name, (name, 0))
+            label, lacking = (
                 name if now is None or stem == name else f"{stem}[{number - now}]",
-                is_blank(column),
+                blank[rows].any(),
             )
             if size:
-                found.add(
-                    label, np.where(blank, size if blank[rows].any() else 0, column), size + blank[rows].any()
-                )
+                found.add(label, np.where(blank, size * lacking, column), size + lacking)
                 continue
             found.add(
                 label, np.where(blank, np.median(column[~blank]), column) if blank.any() else column, None
             )
-            if blank[rows].any():
+            if lacking:
                 found.add(f"{label} is blank", blank.astype(np.intp), 2)
         return found
 
@@ -115,23 +112,14 @@ def learn(
         low, span = limits[0], limits[1] - limits[0]
         response = (response - low) / span
         link = "logit" if np.isin(response, (0, 1)).all() else "share"
-    if (
-        not whole
-        and units.clusters is None
-        and not units.survey
-        and all(inputs.sizes[name] for name in columns)
-    ):
-        first, kinds = distinct_rows(
-            [*columns.values(), np.unique(response, return_inverse=True)[1]], len(response)
-        )
+    if not (whole or units.survey) and units.clusters is None and all(inputs.sizes[name] for name in columns):
+        codes = np.unique(response, return_inverse=True)[1]
+        first, kinds = distinct_rows([*columns.values(), codes], len(response))
         units, cases = replace(units, weights=np.bincount(kinds, units.weights[cases])), np.arange(len(first))
         columns, response = {name: own[first] for name, own in columns.items()}, response[first]
     causes: dict[str, Any] = {name: [] for name in treatments if name in columns}
-    guide = Guide(
-        {name: inputs.sizes[name] for name in columns},
-        causes=causes,
-        members=MEMBERS if whole else _FEW_MEMBERS,
-    )
+    sizes = {name: inputs.sizes[name] for name in columns}
+    guide = Guide(sizes, causes=causes, members=MEMBERS if whole else _FEW_MEMBERS)
     sample = Sample(Columns(columns, len(response)), response, link, cases, units)
     old = like and like.regression
     if old and old.predictor.inputs == tuple(columns) and old.fit.sample.link == link:
@@ -148,55 +136,63 @@ class Event(NamedTuple):
     happens: np.ndarray
 
 
-def chances(records: Records, events: Sequence[Event], folds: np.ndarray | None) -> list[np.ndarray]:
-    """Each event's chance in each row, learned from the other `folds` or else from all rows.
+class CrossFitting(NamedTuple):
+    """Each row's fold. The folds' fits run on the `executor`."""
+
+    folds: np.ndarray
+    executor: Executor | None
+
+
+def chances(records: Records, events: Sequence[Event], crossing: CrossFitting | None) -> list[np.ndarray]:
+    """Each event's chance in each row, learned from the other folds or else from all rows.
 
     Events of one variable whose histories are alike share one regression, which also reads the slice.
     """
-    found, groups = [np.ones(len(records.weights)) for _ in events], dict[Any, list[tuple[int, Inputs]]]()
+    found, groups = np.ones((len(events), len(records.weights))), dict[Any, dict[int, Any]]()
     for place, event in enumerate(events):
         stem, now = records.slices.get(event.name, (event.name, None))
         inputs = Inputs.of(records, event.history, event.at_risk, now)
         inputs.add("\1slice", np.full(len(records.weights), float(now or 0)), None)
         own = Inputs(inputs.take(event.at_risk), inputs.sizes)
-        groups.setdefault((stem, frozenset(inputs.sizes.items())), []).append((place, own))
+        groups.setdefault((stem, frozenset(inputs.sizes.items())), {})[place] = own
+    cells, pieces = [], []
     for members in groups.values():
-        places, (first, *_) = [place for place, _ in members], [own for _, own in members]
-        stacked = Inputs(
-            {name: np.concatenate([own.columns[name] for _, own in members]) for name in first.sizes},
-            first.sizes,
-        )
-        cases = [np.flatnonzero(events[place].at_risk) for place in places]
-        happens = (
-            np.concatenate([events[place].happens[own] for place, own in zip(places, cases, strict=True)])
-            * 1.0
-        )
-        every, result = np.concatenate(cases), np.empty(len(happens))
-        for fold in [None] if folds is None else np.unique(folds[every]):
-            held = np.ones(len(every), bool) if folds is None else folds[every] == fold
-            fitted = learn(
-                stacked, happens, held if folds is None else ~held, records.units, (0, 1), cases=every
-            )
-            result[held] = fitted.mean(stacked.take(held), int(held.sum()))
-        for place, rows, part in zip(
-            places, cases, np.split(result, np.cumsum([*map(len, cases)])), strict=False
-        ):
-            found[place][rows] = part
-    return found
+        first, *_ = members.values()
+        columns = {
+            name: np.concatenate([own.columns[name] for own in members.values()]) for name in first.sizes
+        }
+        member, cases = np.nonzero([events[place].at_risk for place in members])
+        happens = np.array([events[place].happens for place in members])[member, cases] * 1.0
+        folds = np.zeros_like(cases) if crossing is None else crossing.folds[cases]
+        for held in (folds == fold for fold in np.unique(folds)):
+            cells.append((np.array([*members])[member[held]], cases[held]))
+            rows = held if crossing is None else ~held
+            pieces.append((Inputs(columns, first.sizes), happens, rows, held, records.units, cases))
+    for places, own in zip(cells, each(_held_out, pieces, crossing and crossing.executor), strict=True):
+        found[places] = own
+    return list(found)
 
 
-def staying(records: Records, stages: Sequence[Stage], folds: np.ndarray | None) -> dict[str, np.ndarray]:
+def _held_out(
+    inputs: Inputs, happens: np.ndarray, rows: np.ndarray, held: np.ndarray, units: Units, cases: np.ndarray
+) -> np.ndarray:
+    return learn(inputs, happens, rows, units, (0, 1), cases=cases).mean(inputs.take(held), int(held.sum()))
+
+
+def staying(
+    records: Records, stages: Sequence[Stage], crossing: CrossFitting | None
+) -> dict[str, np.ndarray]:
     """By watched cell, each row's chance of having it."""
     events = [
         Event(own.watched, [*own.history, *filter(None, [own.treatment])], own.at_risk, own.kept)
         for own in stages
         if own.watched
     ]
-    return {event.name: own for event, own in zip(events, chances(records, events, folds), strict=True)}
+    return {event.name: own for event, own in zip(events, chances(records, events, crossing), strict=True)}
 
 
 def propensities(
-    records: Records, stages: Sequence[Stage], folds: np.ndarray | None
+    records: Records, stages: Sequence[Stage], crossing: CrossFitting | None
 ) -> dict[str, np.ndarray]:
     """By treatment, (rows, states). Each state is set against all the others."""
     treated = {own.treatment: own for own in stages if own.treatment}
@@ -206,7 +202,7 @@ def propensities(
         events = [
             Event(n, treated[n].history, treated[n].at_risk, records.columns[n] == state) for n in names
         ]
-        for name, own in zip(names, chances(records, events, folds), strict=True):
+        for name, own in zip(names, chances(records, events, crossing), strict=True):
             found[name][:, state] = own
             if found[name].shape[1] == 2:
                 found[name][:, 0] = 1 - own

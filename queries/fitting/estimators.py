@@ -1,16 +1,16 @@
 """`compare_estimators`: six estimates of one policy's outcome, or of a contrast, from one data set."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.estimators import weighting as ipw
 from causalzoo.inference.estimators.adjusting import adjusted
-from causalzoo.inference.estimators.doubly_robust import doubly_robust, fold_count
+from causalzoo.inference.estimators.doubly_robust import doubly_robust
 from causalzoo.inference.estimators.incidence import Ends, censored_by
 from causalzoo.inference.estimators.lines import Line, line_of
 from causalzoo.inference.estimators.records import Arm, NoEstimate, Records, records_of
@@ -18,6 +18,7 @@ from causalzoo.inference.estimators.stages import Stage, stages_of
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import World
+from causalzoo.progress import watched
 from causalzoo.queries.asking import target_names
 from causalzoo.queries.effects.outcomes import measures
 from causalzoo.queries.effects.results import check_scale, compared
@@ -41,6 +42,7 @@ _OF_FIT = (*_OF_DATA, "keep", "method", "draws", "executor", "device")
 Found = tuple[np.ndarray, list[Arm]]  # the rows that were used, and each policy's estimate
 
 
+@watched
 def compare_estimators(
     model: Source,
     data: Any,
@@ -118,7 +120,7 @@ def compare_estimators(
         *(adjusting[tuple(own)] for own in sets),
         line(study.by_weighting),
         Line(effect.value, *effect.interval(level))._replace(cases=float(records.weights.sum())),
-        line(lambda: study.by_both(progress)),
+        line(lambda: study.by_both(fitting.get("executor"))),
     ]
     weighting = None
     if not lines[NAMES.index("IPW")].obstacle:
@@ -216,7 +218,6 @@ class _Study:
         lasts = (ipw.last_weights(self.records, self.stages, world, self.chances) for world in self.worlds)
         return self.complete, [ipw.weighted(self.records, self.outcome, last) for last in lasts]
 
-    def by_both(self, progress: bool) -> Found:
-        with progress_bar(fold_count(self.stages) * len(self.stages), "stages", progress) as advance:
-            arms = doubly_robust(self.records, self.stages, self.outcome, self.limits, self.worlds, advance)
+    def by_both(self, executor: Executor | None) -> Found:
+        arms = doubly_robust(self.records, self.stages, self.outcome, self.limits, self.worlds, executor)
         return self.complete, arms

@@ -78,16 +78,12 @@ def answer_output(answer: Answer, arguments: Namespace, page: Page | None = None
     return Output(text, data)
 
 
-def has_states(answer: Answer) -> bool:
-    return all(variable.states for variable in answer.variables)
-
-
 def answer_data(answer: Answer, arguments: Namespace) -> dict[str, Any]:
     """Read from the estimate's arrays, since `probs` would import pandas."""
     means, spreads = answer.moments(answer.estimate)
 
     def shaped(array: np.ndarray) -> Any:
-        return by_state(answer.states, array) if has_states(answer) else by_target(answer, array)
+        return by_state(answer.states, array) if answer.has_states else by_target(answer, array)
 
     ranges = {
         one.kind: {"lower": shaped(one.lower), "upper": shaped(one.upper), **one.facts}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalzoo.cli.answers import has_states, keys
+from causalzoo.cli.answers import keys
 from causalzoo.inference.estimates import ANSWERED, IMPOSSIBLE, TOO_FEW_DRAWS
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.effects.results import Effect
@@ -25,7 +25,7 @@ def point_columns(answer: Answer, verb: str) -> dict[str, np.ndarray]:
     if isinstance(answer, Effect) and answer.measure is not None and means is not None:
         return {verb: means[:, 0]}
     ending = "" if answer.asked.question.signs is None else " difference"
-    if means is not None and not (answer.states and has_states(answer)):
+    if means is not None and not (answer.states and answer.has_states):
         return {f"mean({one.name}){ending}": column for one, column in zip(variables, means.T, strict=True)}
     assert answer.estimate.probs is not None
     states: list[Any] = answer.states or []

@@ -5,8 +5,16 @@ from typing import Any
 
 from causalzoo.cli.answers import answer_data, by_state, by_target, range_options
 from causalzoo.cli.assignments import evidence
-from causalzoo.cli.inputs import default_do, do_of, given_of, model_of, targets_of, versus_of
-from causalzoo.cli.reports import compared
+from causalzoo.cli.inputs import (
+    default_do,
+    do_of,
+    event_of,
+    given_of,
+    model_of,
+    options_of,
+    targets_of,
+    versus_of,
+)
 from causalzoo.cli.rungs import has_cohort
 from causalzoo.cli.terminal import Output, width
 from causalzoo.queries.answers import Answer
@@ -28,7 +36,13 @@ def compare(arguments: Namespace) -> Output:
     if has_cohort(arguments, "report versus versus_policy scale event"):
         return _for_cohort(arguments, model, targets, settings)
     given, factual = evidence(model, arguments.given), evidence(model, arguments.factual, "--factual")
-    result = compared(arguments, model, targets, do, versus_of(model, arguments), given, factual)
+    keywords = {"versus": versus_of(model, arguments), "event": event_of(model, targets[0], arguments.event)}
+    keywords |= options_of(arguments) | options_of(arguments, "scale")
+    result = comparing.compare(model, targets, do, given or None, factual or None, **keywords)
+    if arguments.report:
+        from causalzoo.cli.reports import write_comparison
+
+        write_comparison(arguments, result)
     written = f"\nWrote {arguments.report}." if arguments.report else ""
 
     def text() -> str:

@@ -1,23 +1,33 @@
-"""A comparison of the rungs as the flags ask for it, and its web page."""
+"""`--report`: the web page of a comparison, or of an effect."""
 
 from argparse import Namespace
 from typing import Any
 
+from causalzoo.cli.answers import answer_page
+from causalzoo.cli.flags import with_flags
 from causalzoo.cli.inputs import event_of, layout_of, options_of
+from causalzoo.gallery.pages.effect import report_effect
+from causalzoo.gallery.pages.report import report
+from causalzoo.queries.answers import Answer
 from causalzoo.queries.comparisons.comparing import Comparison, compare
+from causalzoo.queries.text.display import Page
 from causalzoo.scm.model import Model
 
 
-def compared(
-    arguments: Namespace, model: Model, targets: list[str], do: Any, versus: Any, *evidence: dict[str, Any]
-) -> Comparison:
-    """`evidence` is what is given, and then what is factual."""
-    event, options = event_of(model, targets[0], arguments.event), options_of(arguments)
-    known = [own or None for own in evidence]
-    result = compare(model, targets, do, *known, versus=versus, scale=arguments.scale, event=event, **options)
-    if arguments.report:
-        from causalzoo.gallery.pages.report import report
+def write_comparison(arguments: Namespace, comparison: Comparison) -> None:
+    more = options_of(arguments, "bounds fewest_cases data weights weighting cluster") | layout_of(arguments)
+    report(comparison, arguments.report, level=arguments.interval, **more)
 
-        more = options_of(arguments, "bounds fewest_cases data weights weighting cluster")
-        report(result, arguments.report, level=arguments.interval, **more, **layout_of(arguments))
-    return result
+
+def write_effect(
+    arguments: Namespace, effect: Answer, model: Model, given: dict[str, Any], outcome: str, *arms: Any
+) -> Page | None:
+    """A plain contrast of the two `arms` gets their whole comparison. Any other returns its printed page."""
+    if arguments.verb in ("contrast", "average_effect"):
+        comparison = compare(model, outcome, arms[0], given or None, versus=arms[1], **options_of(arguments))
+        event = event_of(model, outcome, arguments.event)
+        write_comparison(arguments, comparison.knowing(effect=effect, scale=arguments.scale, event=event))
+        return None
+    title, rows, notes = page = answer_page(effect, arguments)
+    report_effect(effect, (title, rows, list(map(with_flags, notes))), arms, arguments.report)
+    return page

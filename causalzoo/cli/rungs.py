@@ -5,8 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from causalzoo.cli.answers import answer_output, answer_page
-from causalzoo.cli.flags import with_flags
+from causalzoo.cli.answers import answer_output
 from causalzoo.cli.inputs import (
     arms_of,
     default_do,
@@ -112,15 +111,10 @@ def respond(
     answer, page = query(given=given, **options_of(arguments)), None
     if arguments.plot is not None:
         write_figure(arguments.plot, answer.plot, density=bool(arguments.quantile or arguments.cdf) or None)
-    if arguments.report and arguments.verb in ("contrast", "average_effect"):
-        from causalzoo.cli.reports import compared
+    if arguments.report:
+        from causalzoo.cli.reports import write_effect
 
-        compared(arguments, model, [subject[0]], subject[1], subject[2], given)
-    elif arguments.report:
-        from causalzoo.gallery.pages.effect import report_effect
-
-        title, rows, notes = page = answer_page(answer, arguments)
-        report_effect(answer, (title, rows, list(map(with_flags, notes))), subject[1:], arguments.report)
+        page = write_effect(arguments, answer, model, given, *subject)
     return answer_output(answer, arguments, page)
 
 

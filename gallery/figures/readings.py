@@ -33,7 +33,7 @@ class Reading:
 def read(answer: Estimated, ranges: bool = True) -> Reading:
     """With `ranges` also the interval and the bounds, which cost far more than the answer did."""
     estimate, (means, spreads) = answer.estimate, answer.moments(answer.estimate)
-    by_state = all(variable.states for variable in answer.variables)
+    by_state = answer.has_states
     if by_state or means is None:
         labels, chances = list(map(label_text, answer.states or ())), np.asarray(estimate.probs)
         return Reading(labels, chances, True, None, ranges_of(answer) if ranges and by_state else ())

@@ -19,7 +19,7 @@ from causalzoo.queries.text.display import Page
 from causalzoo.scm.errors import UnfollowableError
 
 
-def report_effect(effect: Answer, page: Page, treatments: tuple[Any, Any], path: FilePath) -> None:
+def report_effect(effect: Answer, page: Page, treatments: tuple[Any, ...], path: FilePath) -> None:
     """`page` is the effect as it is printed, and `treatments` are the two that it compares."""
     checked_extension(path, (".html", ".htm"), "write a report to")
     model: Any = effect.asked.model

@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,12 +53,16 @@ class Explorer:
     def __init__(self, comparison: Ladder, ranges: tuple[float, bool | None, bool], fewest: int) -> None:
         self.asked, self.ranges, self.model = comparison, ranges, comparison.doing.asked.model
         self.fewest = fewest if is_fitted(self.model) else 0
+        self._targets = [variable.name for variable in comparison.doing.variables]
+        self._withheld, settings = withheld_text(self.fewest), comparison.doing.asked.settings
+        self._options: Any = vars(settings) | {"seed": settings.seed or 0, "progress": False}
         self.treatments, self.menus = {"": comparison.do}, list[Menu]()
         self._fronts: dict[Key, Ladder | View] = {}
+        self._baselines: dict[frozenset[Any], Any] = {frozenset(): comparison.baseline}
         self.first = self._view(comparison, {})
         self._views: dict[Key, View] = {(0, frozenset()): self.first}
         if comparison.has_diagram and not (is_cohort(comparison.given) or is_cohort(comparison.factual)):
-            with progress_bar(None, "questions", comparison.doing.asked.settings.progress) as advance:
+            with progress_bar(None, "questions", settings.progress) as advance:
                 self._grow(advance)
 
     @property
@@ -120,32 +123,27 @@ class Explorer:
                 known[menu.name] = menu.states[at - 1]
             else:
                 known.pop(menu.name, None)
-        shared = place, frozenset(change for change in changes if not change[0].factual)
-        if shared not in self._fronts:
-            self._fronts[shared] = self._front(do, given)
-        if isinstance(front := self._fronts[shared], View):
+        cases = frozenset(change for change in changes if not change[0].factual)
+        if (place, cases) not in self._fronts:
+            self._fronts[place, cases] = self._front(do, given)
+        if isinstance(front := self._fronts[place, cases], View):
             return front
-        # A copy keeps the effect and the paths, which what really happened does not change.
-        comparison, missing = copy(front), {}
-        vars(comparison)["factual"] = factual
+        # Each answer keeps its interval, so the treatments share one baseline.
+        parts, missing = (
+            {"factual": factual, "baseline": self._baselines.setdefault(cases, front.baseline)},
+            {},
+        )
         try:
             if factual:
-                imagining = counterfactual(self.model, self._targets, do, given | factual, **self._options)
-                vars(comparison)["imagining"] = imagining
+                parts["imagining"] = counterfactual(
+                    self.model, self._targets, do, given | factual, **self._options
+                )
         except _REFUSALS as refusal:
             missing[3] = self._excuse(refusal)
-        view = self._view(comparison, missing)
-        vars(front).update({name: own for name, own in vars(comparison).items() if name not in vars(front)})
+        view = self._view(comparison := front.knowing(**parts), missing)
+        # What really happened changes neither the effect nor the paths, which are now worked out.
+        self._fronts[place, cases] = comparison.knowing(imagining=front.imagining)
         return view
-
-    @property
-    def _targets(self) -> list[str]:
-        return [variable.name for variable in self.asked.doing.variables]
-
-    @property
-    def _options(self) -> Any:
-        settings = self.asked.doing.asked.settings
-        return vars(settings) | {"seed": settings.seed or 0, "progress": False}
 
     def _front(self, do: Mapping[str, Any], given: dict[str, Any]) -> Ladder | View:
         """The comparison in which nothing is known of what really happened, or the reason for having none."""
@@ -193,10 +191,6 @@ class Explorer:
         ):
             few.add(2)
         return few
-
-    @property
-    def _withheld(self) -> str:
-        return withheld_text(self.fewest)
 
     def _excuse(self, refusal: Exception) -> str:
         if isinstance(refusal, ImpossibleEvidenceError):

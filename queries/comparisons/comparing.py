@@ -1,6 +1,7 @@
 """The three rungs side by side, and why they differ."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 from typing import Any, Unpack
 
@@ -11,14 +12,14 @@ from causalzoo.inference.worlds import World
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options, Target, ask, target_names
 from causalzoo.queries.by_entry import do_by_entry
-from causalzoo.queries.comparisons.ladder import Ladder
+from causalzoo.queries.comparisons.ladder import Ladder, affected
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.comparisons.layout import summary_pages, summary_text
 from causalzoo.queries.text.comparisons.summary import summarise
 from causalzoo.queries.text.display import Page, Printed
-from causalzoo.scm.errors import ImpossibleEvidenceError, QueryError
+from causalzoo.scm.errors import ImpossibleEvidenceError, QueryError, UnfollowableError
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.policy import table_mechanism
 from causalzoo.scm.reading import as_model
@@ -81,7 +82,7 @@ def compare(
         return Answer(*ask(model, [(world, name) for name in names], givens, shared))
 
     baseline, doing = answer(real, (real, given)), answer(altered, (altered, given))
-    imagining = answer(altered, (real, given), (real, factual))
+    imagining = doing if _asks_no_more(factual, doing) else answer(altered, (real, given), (real, factual))
     try:
         seeing = answer(real, (real, given), *_as_seen(model, real, do, altered))
     except ImpossibleEvidenceError:
@@ -92,6 +93,14 @@ def compare(
     if scale is not None or event is not None:
         _ = comparison.effect  # refuses a scale that does not fit the target
     return comparison
+
+
+def _asks_no_more(factual: Given, doing: Answer) -> bool:
+    """Whether imagining is doing: nothing more is known, and what is given is the same in both worlds."""
+    with suppress(UnfollowableError):
+        is_empty = factual is None or (isinstance(factual, Mapping) and not factual)
+        return is_empty and not affected(doing, doing.asked.question.targets[0][0].settings)
+    return False
 
 
 def _by_name(model: Model, do: Mapping[Any, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """One question's answers on the three rungs. `Comparison` adds wording and a figure to this record."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from causalzoo.inference.identification.open_paths import OpenPath
+from causalzoo.inference.identification.walks import reach
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.effects.results import Effect
 from causalzoo.queries.evidence import Given
@@ -35,6 +37,11 @@ class Ladder:
     scale: str | None
     event: Any
 
+    def knowing(self, **parts: Any) -> Self:
+        """A copy with some fields replaced, or with the `effect` supplied. What is worked out stays."""
+        vars(copied := copy(self)).update(parts)
+        return copied
+
     @property
     def answers(self) -> list[Answer | None]:
         """By rung, with the baseline first."""
@@ -56,7 +63,7 @@ class Ladder:
         """Rung 1 less rung 2: by state, or for a number the difference of the means."""
         if self.seeing is None:
             return None
-        if all(variable.states for variable in self.doing.variables):
+        if self.doing.has_states:
             return self.seeing.probs - self.doing.probs
         return self.seeing.mean - self.doing.mean
 
@@ -93,3 +100,10 @@ class Ladder:
             return backdoor_paths(model, self.treatments, [name for _, name in question.targets], known)
         except UnfollowableError:
             return None
+
+
+def affected(answer: Answer, causes: Iterable[str]) -> list[str]:
+    """The variables of the answer's evidence that the causes can change. It takes a diagram to tell."""
+    (model, question, _, _), causes = answer.asked, set(causes)
+    names = dict.fromkeys(name for _, name in question.evidence)
+    return [name for name in names if causes & reach([name], lambda child: model.mechanisms[child].parents)]

@@ -53,7 +53,7 @@ def with_ranges(answer: Estimated, rows: list[list[str]], ranges: Mapping[str, A
     """One case's table, with a column for each labelled pair of ends."""
     names = [variable.name for variable in answer.variables]
     text: Callable[[float], str] = number_text
-    if all(variable.states for variable in answer.variables):
+    if answer.has_states:
         cells, text = {label: cell for cell, label in state_labels(answer).items()}, "{:.4f}".format
     elif names[1:]:
         cells = {f"mean {name}": cell for cell, name in enumerate(names)}

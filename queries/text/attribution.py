@@ -6,8 +6,8 @@ from typing import Any
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.queries.text.answers import cohort_notes
 from causalzoo.queries.text.display import Page, label_text, method_text
-from causalzoo.queries.text.fits import without_interval
 from causalzoo.queries.text.phrases import coupling_text, listed
+from causalzoo.queries.text.ranges import without_interval
 from causalzoo.scm.policy import Policy, Under
 
 _MOST_LINES = 40

@@ -13,8 +13,8 @@ from causalzoo.queries.graphs.sequential import sequential_backdoor
 from causalzoo.queries.text.answers import beside_interval, method_note
 from causalzoo.queries.text.curves import rounding
 from causalzoo.queries.text.display import label_text
-from causalzoo.queries.text.fits import without_interval
 from causalzoo.queries.text.phrases import listed
+from causalzoo.queries.text.ranges import without_interval
 from causalzoo.queries.text.support import share_text
 from causalzoo.scm.model import Variable
 

@@ -11,17 +11,16 @@ from causalzoo.inference.posterior import ENSEMBLE, HELD, LAST_LAYER, SVI
 from causalzoo.inference.regression.hazards import has_events
 from causalzoo.queries.fitting.intervals import interval_arrays, worst_case_arrays
 from causalzoo.queries.fitting.reliance import requisite
-from causalzoo.queries.fitting.replicates import by_state
 from causalzoo.queries.fitting.support import support
 from causalzoo.queries.text.answers import beside_interval, state_labels, with_ranges
 from causalzoo.queries.text.display import Page, number_text
 from causalzoo.queries.text.events import risk_notes
 from causalzoo.queries.text.phrases import listed
+from causalzoo.queries.text.ranges import INTERVAL, without_interval
 from causalzoo.queries.text.support import origin_notes, share_text, support_notes
 from causalzoo.scm.errors import CausalZooError
 from causalzoo.scm.model import Model, Variable
 
-_INTERVAL = "95% interval"
 _SUPPORT = "Support:"
 _MOST_SAMPLED = 40  # mechanisms behind a sampled answer whose interval is worked out just to print it
 _MOST_EXACT = 300
@@ -45,11 +44,6 @@ _OF_METHODS = {
     HELD: "posterior= has no draws of some parameters of {}, which keep your values. The interval leaves out "
     "their uncertainty.",
 }
-
-
-def without_interval(sentences: Iterable[str]) -> list[str]:
-    """Caveats for a display that shows the interval itself."""
-    return [sentence for sentence in sentences if not sentence.startswith(_INTERVAL)]
 
 
 def is_cheap(answer: Any) -> bool:
@@ -128,7 +122,7 @@ def caveats(model: Fit, answer: Any, spans: bool = True) -> list[str]:
     except CausalZooError:  # printing must not fail; `.interval()` gives the reason
         lead = []
     return [
-        *(lead or [f"{_INTERVAL}s and support are worked out on request: .interval() and .support."]),
+        *(lead or [f"{INTERVAL}s and support are worked out on request: .interval() and .support."]),
         *support_notes(answer.support if lead else support(answer, measured=False)),
         *risk_notes(answer.asked.model, model.blueprint, answer.asked.question),
         *_beyond_the_data(model, answer),
@@ -150,9 +144,9 @@ def caveats_without_spans(answer: Any) -> list[str]:
 def answer_page(answer: Any) -> Page:
     """The interval stands beside the point, if it is cheap enough to be among the notes."""
     rows, notes = answer.rows(), answer.notes
-    if any(note.startswith(f"{_INTERVAL}:") for note in notes):
+    if any(note.startswith(f"{INTERVAL}:") for note in notes):
         ends = interval_arrays(answer)
-        rows = with_ranges(answer, rows, {_INTERVAL: ends})
+        rows = with_ranges(answer, rows, {INTERVAL: ends})
         notes = beside_interval(answer, without_interval(notes), *ends)
     return answer.title, rows, notes
 
@@ -160,10 +154,10 @@ def answer_page(answer: Any) -> Page:
 def _measured_notes(answer: Any, spans: bool) -> list[str]:
     if not spans:
         return [share_note({"": answer.support})]
-    ends, worst = np.stack(interval_arrays(answer)), worst_case_arrays(answer)
-    found = [f"{_INTERVAL}: {_ends_text(answer, ends)}.", share_note({"": answer.support})]
-    wider = np.ptp(worst, axis=0).sum() > _NOTABLY_WIDER * np.ptp(ends, axis=0).sum()
-    if wider and not _has_withheld_counts(answer.support):
+    ends = np.stack(interval_arrays(answer))
+    found = [f"{INTERVAL}: {_ends_text(answer, ends)}.", share_note({"": answer.support})]
+    worst = ends if _has_withheld_counts(answer.support) else worst_case_arrays(answer)
+    if np.ptp(worst, axis=0).sum() > _NOTABLY_WIDER * np.ptp(ends, axis=0).sum():
         found.append(
             f"Worst case, if kinds of case never seen could have any outcome: {_ends_text(answer, worst)}."
         )
@@ -173,8 +167,8 @@ def _measured_notes(answer: Any, spans: bool) -> list[str]:
 def _ends_text(answer: Any, ends: np.ndarray) -> str:
     lower, upper = ends[:, 0]
     means = dict(enumerate(f"mean {own.name}" for own in answer.variables))
-    labels = state_labels(answer) if by_state(answer) else means
-    text = "{:.4f}".format if by_state(answer) else number_text
+    labels = state_labels(answer) if answer.has_states else means
+    text = "{:.4f}".format if answer.has_states else number_text
     spans = {label: f"[{text(lower[cell])}, {text(upper[cell])}]" for cell, label in labels.items()}
     return listed(spans.values() if len(spans) == 1 else map(" ".join, spans.items()), 6)
 

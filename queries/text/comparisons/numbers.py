@@ -70,7 +70,7 @@ def figures_of(comparison: Ladder, without: Collection[int] = ()) -> Figures:
     variables = comparison.doing.variables
     means = {rung: answer.moments(answer.estimate)[0] for rung, answer in answers.items()}
     states = None
-    if all(variable.states for variable in variables) or any(mean is None for mean in means.values()):
+    if comparison.doing.has_states or any(mean is None for mean in means.values()):
         # The values that a number can take differ from world to world.
         states = list(dict.fromkeys(state for answer in answers.values() for state in answer.states or ()))
     headings = [f"mean {variable.name}" for variable in variables] if states is None else states

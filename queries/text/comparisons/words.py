@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from causalzoo.inference.fit_record import is_fitted
-from causalzoo.inference.identification.walks import reach
 from causalzoo.inference.worlds import UNTOUCHED, Allowed, World
-from causalzoo.queries.comparisons.ladder import Ladder
+from causalzoo.queries.comparisons.ladder import Ladder, affected
 from causalzoo.queries.evidence import Evidence, is_cohort
 from causalzoo.queries.interventions import Hidden, world_of
 from causalzoo.queries.text.answers import coupling_notes
@@ -61,11 +60,8 @@ class Wording:
     @cached_property
     def affected(self) -> list[str]:
         """The given variables that the treatment can change."""
-        treated, mechanisms = set(self.comparison.treatments), self.model.mechanisms
-        if not self.comparison.has_diagram:
-            return []
-        names = dict.fromkeys(name for _, name in self.comparison.baseline.asked.question.evidence)
-        return [name for name in names if treated & reach([name], lambda child: mechanisms[child].parents)]
+        ladder = self.comparison
+        return affected(ladder.baseline, ladder.treatments) if ladder.has_diagram else []
 
     def action(self, ending: str = "") -> str:
         """What follows "if we" or, with the ending "ed", "had we"."""

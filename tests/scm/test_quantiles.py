@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,12 +9,20 @@ from torch import distributions
 from causalzoo.scm.quantiles import from_score, score
 
 
+def summed_poisson(mean):
+    """By brute force, since SciPy's own quantiles of so large a count are off by one in the upper tail."""
+    counts = np.arange(mean - 10 * int(mean**0.5), mean + 10 * int(mean**0.5))
+    weights = np.cumprod(mean / counts)
+    cumulative = weights.cumsum() / weights.sum()
+    return SimpleNamespace(ppf=lambda levels: counts[np.searchsorted(cumulative, levels)])
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
         (lambda n: distributions.Poisson(n(40)), stats.poisson(40)),
         (lambda n: distributions.Poisson(n(0.01)), stats.poisson(0.01)),
-        (lambda n: distributions.Poisson(n(1e7)), stats.poisson(1e7)),
+        (lambda n: distributions.Poisson(n(1e7)), summed_poisson(10**7)),
         (lambda n: distributions.Binomial(n(12), n(0.3)), stats.binom(12, 0.3)),
         (lambda n: distributions.Binomial(n(12), n(1)), stats.randint(12, 13)),
         (lambda n: distributions.Geometric(n(0.2)), stats.geom(0.2, loc=-1)),

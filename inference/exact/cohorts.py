@@ -104,7 +104,7 @@ def _groups(
     unknown, undetermined = dict(missing), witnesses.undetermined()
     for label, own in undetermined.items():
         # What is never seen but mostly follows from the rest, like a running count, is as good as a column.
-        if label not in codes and label not in outputs and 2 * own.bit_count() < rows:
+        if label not in codes and label not in outputs and 4 * own.bit_count() < 3 * rows:
             codes[label] = np.full(rows, -1, np.min_scalar_type(-network.sizes[label] - 1))
         if label in codes:
             unknown[label] = own

@@ -20,7 +20,7 @@ from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.tabulation import MOST_CELLS
 
 MOST_COST = 3e11  # for one row: some minutes
-_IN_CACHE = 2**17  # cells of a block of rows that stay near the processor
+_IN_CACHE = 2**18  # cells of a block of rows that stay near the processor
 _ON_A_DEVICE = 2**26
 
 
@@ -47,7 +47,7 @@ class Contraction:
         self.tree = (trees or Cache()).remember(key, lambda: plan(*shape, rows, blanks))
         pairs = [self._pair_cells(factor) for factor in factors if isinstance(factor, Coupled)]
         self.cost, self.width = self.tree.cost / rows + 10 * sum(pairs), max([self.tree.width, *pairs])
-        least = 1024 if self.tree.ragged else 64  # rows that repay the steps' overhead
+        least = 4096 if self.tree.ragged else 64  # rows that repay the steps' overhead
         room = _IN_CACHE if device is None else _ON_A_DEVICE
         self.block = int(max(room / self.width, min(least, 2**22 / self.width), 1))
         self._cells = math.prod([network.sizes[label] for label in network.outputs])

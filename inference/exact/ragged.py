@@ -54,40 +54,42 @@ class Entries:
         self.scope = scope
         keys = cell_numbers([block[label] < 0 for label in scope], [2] * len(scope), block.rows)
         self._kind, patterns = pd.factorize(keys)
-        blank = patterns >> np.arange(len(scope))[::-1, None] & 1
-        self._counts = 1 + blank * np.array([[block.sizes[label] - 1] for label in scope])
-        lengths = self._counts.prod(0, dtype=float)
-        _check_room(lengths.sum() * len(scope))
-        firsts, self._pattern = _runs(lengths := lengths.astype(np.intp))
-        rest = (np.arange(len(self._pattern)) - firsts.take(self._pattern)).astype(np.int32)
-        strides, counts = np.stack([_strides(self._counts), self._counts], dtype=np.int32).take(
-            self._pattern, 2
-        )
-        self._digits = rest // strides % counts
-        self._steps = self._digits + blank.take(self._pattern, 1)  # from a row's code to the entry's state
+        self._blank = (patterns >> np.arange(len(scope))[::-1, None] & 1).astype(float)
+        self._counts = 1 + self._blank * np.array([[block.sizes[label] - 1] for label in scope])
+        strides = _strides(self._counts)
+        _check_room(strides[0].sum() * len(scope))
+        firsts, self._pattern = _runs(lengths := strides[0].astype(np.intp))
+        rest = np.arange(len(self._pattern)) - firsts.take(self._pattern)
+        # Exact in double precision, where integer division is several times slower.
+        self._digits = digits = np.floor(rest / strides[1:].take(self._pattern, 1))
+        digits[1:] -= digits[:-1] * self._counts[1:].take(self._pattern, 1)
         self.starts, self.row = _runs(lengths.take(self._kind))
         self._listed = (firsts.take(self._kind) - self.starts).take(self.row)
         self._listed += np.arange(len(self.row))
 
     def shifted(self, places: np.ndarray, strides: Mapping[Label, int]) -> np.ndarray:
         """Each entry's place in a table, from that of its row's own codes."""
-        shifts = np.array([strides.get(label, 0) for label in self.scope]) @ self._steps
-        return places.take(self.row) + shifts.take(self._listed)
+        steps = np.array([strides.get(label, 0) for label in self.scope], float)
+        # A blank's states count up from its code of -1.
+        return self._moved(places, steps @ self._digits + (steps @ self._blank).take(self._pattern))
 
     def places_in(self, part: Scope) -> np.ndarray:
         """Where each entry stands among those of `part`, some of this scope's slots."""
         if not part:
             return self.row
         own = [self.scope.index(label) for label in part]
-        counts = self._counts[own]
-        shifts = (self._digits[own] * _strides(counts).take(self._pattern, 1)).sum(0)
-        lengths = counts.prod(0).take(self._kind)
-        return (lengths.cumsum() - lengths).take(self.row) + shifts.take(self._listed)
+        strides = _strides(self._counts[own])
+        shifts = np.einsum("se,se->e", self._digits[own], strides[1:].take(self._pattern, 1))
+        lengths = strides[0].astype(np.intp).take(self._kind)
+        return self._moved(lengths.cumsum() - lengths, shifts)
+
+    def _moved(self, by_row: np.ndarray, listed: np.ndarray) -> np.ndarray:
+        return by_row.take(self.row) + listed.astype(np.intp).take(self._listed)
 
     def summed(self, array: Any, last: int, add: Callable[[Any, Any], Any], backend: Backend) -> Any:
         """`array` summed over the `last` slots of the scope."""
         firsts = np.flatnonzero((~self._digits[-last:].any(0)).take(self._listed))
-        lengths = self._counts[-last:].prod(0).take(self._pattern).take(self._listed.take(firsts))
+        lengths = self._counts[-last:].prod(0).astype(np.intp).take(self._kind).take(self.row.take(firsts))
         array = array.reshape(-1).reshape(array.shape)  # laid out in order once, and not by each gather
         result = backend.columns(array, backend.place(firsts))
         # Most runs have one entry, and `reduceat` is slow on short runs, so the longer ones are gathered.
@@ -100,7 +102,11 @@ class Entries:
 
 
 def _strides(counts: np.ndarray) -> np.ndarray:
-    return counts[::-1].cumprod(0)[::-1] // counts
+    """For each pattern, its number of entries and then the stride of each slot."""
+    strides = np.ones((len(counts) + 1, counts.shape[1]))
+    for place in reversed(range(len(counts))):  # several times quicker than `cumprod` along this axis
+        np.multiply(strides[place + 1], counts[place], out=strides[place])
+    return strides
 
 
 def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

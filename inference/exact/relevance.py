@@ -7,7 +7,6 @@ from causalzoo.inference.exact.factors import Label
 from causalzoo.inference.exact.possibility import RowSet
 
 _A_PLAN = 2500  # rows that take as long to run as a plan takes to make
-_GROWTH = 1.3  # a row's cost rises faster than its number of factors, by about this power
 
 
 class Relevance:
@@ -51,8 +50,8 @@ class Relevance:
         left = [own.bit_count() for own in beyond]
 
         def cost(factors: int) -> float:
-            first = factors**_GROWTH * (total - left[factors] + _A_PLAN)
-            return first + (left[factors] and len(order) ** _GROWTH * (left[factors] + _A_PLAN))
+            first = factors * (total - left[factors] + _A_PLAN)
+            return first + (left[factors] and len(order) * (left[factors] + _A_PLAN))
 
         while total := rows.bit_count():
             taken = min((count for count, more in enumerate(left) if more < total), key=cost)

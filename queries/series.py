@@ -39,15 +39,16 @@ def series_constructor() -> Callable[[np.ndarray, Any], Any]:
         return pd.Series(values, labels.view(), copy=False)
 
     def internal(values: np.ndarray, labels: Any) -> Any:
-        manager = manager_of(values, labels.view())
+        manager = manager_of(block_of(values, places_of(slice(0, len(values))), 1), labels.view())
         series = from_manager(manager, manager.axes)
         object.__setattr__(series, "_name", None)
         return series
 
-    with suppress(AttributeError, TypeError):
+    with suppress(AttributeError, TypeError, ValueError):
         values, labels = np.zeros(1), pd.RangeIndex(1)
         usual = public(values, labels)
-        manager_of, from_manager = type(usual._mgr).from_array, pd.Series._from_mgr
+        (block,), from_manager = usual._mgr.blocks, pd.Series._from_mgr
+        manager_of, block_of, places_of = type(usual._mgr), type(block), type(block.mgr_locs)
         if vars(quick := internal(values, labels)).keys() == vars(usual).keys() and quick.equals(usual):
             return internal
     return public

@@ -24,7 +24,7 @@ _MOST_OPERANDS = 30  # or axes: numpy's einsum takes few more
 _SAFE = 1e-200  # beside a larger total, whatever underflowed is nothing
 _WHOLE = slice(None)
 
-Operand = tuple[np.ndarray, Sequence[Any]]
+Operand = tuple[np.ndarray, Any]  # with its labels
 
 
 def of_tables(model: Model, question: Question) -> Network | None:
@@ -42,8 +42,8 @@ def of_tables(model: Model, question: Question) -> Network | None:
         variable = model.mechanisms[name]
         if (table := model.cache.get(variable)) is None:
             return None
-        network.sizes[name], labels = table.shape[-1], (*variable.parents, name)
-        network.factors.append(Factor(*sliced(table, labels, fixed)) if fixed else Factor(table, labels))
+        network.sizes[name] = table.shape[-1]
+        network.factors.append(Factor(*sliced(table, (*variable.parents, name), fixed)))
         for parent in variable.parents:
             if parent not in met:
                 met.add(parent)
@@ -114,13 +114,14 @@ def _contracted(operands: list[Operand], sizes: Any, outputs: list[Any]) -> np.n
         for label in labels:
             holders[label].add(number)
     waiting, limit, budget = [one for one in holders if one not in outputs], _AT_ONCE, _A_PLAN * len(operands)
+    spent = 0.0
     while waiting and limit <= MOST_FOLDED:
         for numbers in filter(None, map(holders.__getitem__, waiting)):
             bucket = [operands[number] for number in numbers]
             scope = {label: None for _, labels in bucket for label in labels}
             if (cells := _cells(scope, size)) > limit:
                 continue
-            if (budget := budget - cells) < 0:
+            if (spent := spent + cells) > budget:
                 return None
             numbers, kept, result = numbers.copy(), [], len(operands)
             for label in scope:

@@ -21,7 +21,7 @@ def most_probable(model: Model, question: Question, codes: Sequence[int]) -> tup
     """The targets' likeliest states together, and the log of their probability: NaN if none is possible."""
     network = build(model, question, [0] * len(codes))
     seen = network.codes(codes)
-    tables = []
+    tables: list[Table] = []
     for factor in network.factors:
         factor = factor.joined() if isinstance(factor, Coupled) else factor
         with np.errstate(divide="ignore"):

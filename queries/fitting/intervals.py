@@ -15,7 +15,7 @@ from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.rows import distinct_rows
 from causalzoo.queries.answers import Answer
-from causalzoo.queries.fitting.replicates import answer_draws, by_state, points, replicates
+from causalzoo.queries.fitting.replicates import answer_draws, points, replicates
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.labelled import aligned
 from causalzoo.scm.options import check_level
@@ -38,7 +38,7 @@ def interval(answer: Answer, level: float = 0.95) -> Any:
 
 
 def shaped(answer: Answer, ends: Any) -> Any:
-    lower, upper = map(answer.by_state if by_state(answer) else answer.by_target, ends)
+    lower, upper = map(answer.by_state if answer.has_states else answer.by_target, ends)
     if isinstance(lower, float):
         return Interval(lower, upper)
     import pandas as pd
@@ -109,7 +109,7 @@ def _central(values: np.ndarray, level: float) -> np.ndarray:
 def _widened(answer: Answer, ends: np.ndarray, centre: np.ndarray, unsupported: np.ndarray) -> np.ndarray:
     """The `unsupported` share of the cases could have any outcome."""
     signs = np.array(answer.asked.question.signs or [1.0])
-    low, high, finite = _extent(answer) if by_state(answer) or unsupported.any() else (0.0, 0.0, False)
+    low, high, finite = _extent(answer) if answer.has_states or unsupported.any() else (0.0, 0.0, False)
     slack = unsupported * (high - low)
     ends = np.stack([np.minimum(ends[0] - slack, centre), np.maximum(ends[1] + slack, centre)])
     if not finite:
@@ -172,5 +172,5 @@ def standardize(answer: Answer, weights: Any, level: float) -> Any:
             sums, totals, start = sums + (shares * part).sum(0), totals + shares.sum(0), start + len(part)
         ends = _central(np.asarray(sums / totals)[None], level)
         ends = _widened(answer, ends, centre, np.average(answer.support.totals[:, 2:], 0, sizes)[None])
-    labels = answer.probs.columns if by_state(answer) else [variable.name for variable in answer.variables]
+    labels = answer.probs.columns if answer.has_states else [variable.name for variable in answer.variables]
     return pd.DataFrame({"value": centre[0], "lower": ends[0, 0], "upper": ends[1, 0]}, labels)

@@ -29,13 +29,9 @@ _FINE_CHANCE = 0.004  # a sampling error of a probability that is not worth more
 _MOST_PARTICLES = 2**24  # over all the draws of one row
 
 
-def by_state(answer: Answer) -> bool:
-    return all(variable.states for variable in answer.variables)
-
-
 def points(answer: Answer) -> np.ndarray:
     """What an interval is about: (rows, states) for discrete targets, or else (rows, targets) of means."""
-    found = answer.estimate.probs if by_state(answer) else answer.moments(answer.estimate)[0]
+    found = answer.estimate.probs if answer.has_states else answer.moments(answer.estimate)[0]
     if found is None:
         raise QueryError(
             "An interval is by state or for means, but this target mixes numbers with states that are "
@@ -105,7 +101,7 @@ def _block(answer: Answer, columns: list[np.ndarray], rows: int, draws: Mapping[
             return values
         noise = (errors**2).mean(1, keepdims=True)
         share = np.nan_to_num(noise / (values.var(1, keepdims=True) + 1e-300))
-        settled = (share < 0.6) | (by_state(answer) & (noise < _FINE_CHANCE**2))
+        settled = (share < 0.6) | (answer.has_states & (noise < _FINE_CHANCE**2))
         if settled.all() or 4 * samples * count * rows > _MOST_PARTICLES:
             break
         samples *= 4
@@ -129,8 +125,8 @@ def _solved(
             estimate = answer.estimate.centre.under(some)
         else:
             estimate = solve_draws(model, question, columns, rows, some, own)
-        values = estimate.probs if by_state(answer) else answer.moments(estimate)[0]
-        errors = estimate.probs_error if by_state(answer) else estimate.means_error
+        values = estimate.probs if answer.has_states else answer.moments(estimate)[0]
+        errors = estimate.probs_error if answer.has_states else estimate.means_error
         assert values is not None
         both = np.stack([values, np.zeros_like(values) if errors is None else np.nan_to_num(errors)])
         parts.append(both.reshape(2, rows, min(size, count - start), values.shape[1]))

@@ -63,25 +63,24 @@ def product(
     if ROWS in left and ROWS not in right:
         swapped, labels = product(right, left, kept, sizes, backend)
         return lambda a, b: swapped(b, a), labels
-    shared = [label for label in right if label in left and label in kept]
-    summed = [label for label in right if label in left and label not in kept]
-    own_left = [label for label in left if label not in right]
-    own_right = [label for label in right if label not in left]
-    groups = shared, own_left, summed, own_right
-    batch, tall, deep, wide = (math.prod(sizes[label] for label in group) for group in groups)
-    # Matrices that differ from row to row must be large to repay moving the rows to the front.
-    gain = tall * deep * wide / (tall * deep + deep * wide + tall * wide)
-    as_matrices = gain >= 4 if ROWS in shared else batch * tall * deep * wide > _SMALL and deep > 1
-    if as_matrices and all(label in kept for label in own_left + own_right):
-        labels = _rows_last((*shared, *own_left, *own_right))
-        return _matrix_product(left, right, groups, labels, sizes, backend), labels
-    # The result follows the larger operand's layout, which keeps its axes joined in memory.
-    larger, smaller = (left, right) if tall > wide else (right, left)
-    labels = _rows_last(
-        [label for label in (*(x for x in smaller if x not in larger), *larger) if label in kept]
-    )
-    letters = dict(zip(dict.fromkeys((*left, *right)), string.ascii_letters, strict=False))
-    a, b, result = ("".join(letters[label] for label in labels) for labels in (left, right, labels))
+    joined = (*left, *[label for label in right if label not in left])
+    if ROWS in joined or math.prod(map(sizes.__getitem__, joined)) > _SMALL:
+        shared = [label for label in right if label in left and label in kept]
+        summed = [label for label in right if label in left and label not in kept]
+        own_left, own_right = [label for label in left if label not in right], list(joined[len(left) :])
+        groups = shared, own_left, summed, own_right
+        batch, tall, deep, wide = (math.prod(map(sizes.__getitem__, group)) for group in groups)
+        # Matrices that differ from row to row must be large to repay moving the rows to the front.
+        gain = tall * deep * wide / (tall * deep + deep * wide + tall * wide)
+        as_matrices = gain >= 4 if ROWS in shared else batch * tall * deep * wide > _SMALL and deep > 1
+        if as_matrices and all(label in kept for label in own_left + own_right):
+            labels = _rows_last((*shared, *own_left, *own_right))
+            return _matrix_product(left, right, groups, labels, sizes, backend), labels
+        # The result follows the larger operand's layout, which keeps its axes joined in memory.
+        joined = _rows_last((*own_right, *left) if tall > wide else (*own_left, *right))
+    labels = tuple([label for label in joined if label in kept])
+    letter = dict(zip(joined, string.ascii_letters, strict=False)).__getitem__
+    a, b, result = "".join(map(letter, left)), "".join(map(letter, right)), "".join(map(letter, labels))
     return partial(backend.library.einsum, f"{a},{b}->{result}"), labels
 
 

@@ -17,8 +17,8 @@ from causalzoo.inference.exact.factors import Label
 MOST_WIDTH = 2**26  # cells of one intermediate result: 512 MiB
 MOST_FOLDED = 2**18  # cells of a table that is worked out once for all values of its slots
 _PLANNING_COST = 40_000  # of trying a simple order, for each factor, in the unit of `Tree.cost`
-_MOST_ORDERS = 24
-_HOPELESS = 2**31  # cells of a result, past which an order is not followed to its end
+MOST_ORDERS = 24
+HOPELESS = 2**31  # cells of a result, past which an order is not followed to its end
 _RAGGED_STEP, _RAGGED_ENTRY, _RAGGED_DIGIT = 70_000, 20, 6  # what keeping track of entries costs
 
 
@@ -65,27 +65,31 @@ def plan(
     usual: list[float] = list(sizes)
     for label, share in blanks.items():
         usual[label] = 1 + share * (sizes[label] - 1)
-    orders = _orders([labels for labels, _ in leaves], sizes, usual, kept, frozenset(blanks))
+    candidates = orders([labels for labels, _ in leaves], sizes, kept, usual, frozenset(blanks))
     best = Tree([], math.inf, math.inf)
-    for tried, order in enumerate(orders, start=1):
+    for tried, order in enumerate(candidates, start=1):
         for lengths in (sizes, usual)[: 1 + bool(blanks)]:
             merger = _Merger(leaves, sizes, lengths, kept, rows, frozenset(blanks))
             tree = merger.follow(order, best.cost if best.width <= MOST_WIDTH else math.inf)
             best = min(tree, best, key=lambda one: (one.width > MOST_WIDTH, one.cost))
-            # The first orders are quicker to find than the later ones.
-            if best.cost < 4 * tried * min(tried, 4) * _PLANNING_COST * len(factors):
+            if is_cheap(best.cost, tried, len(factors)):
                 return best
-        if tried == _MOST_ORDERS or (tried >= 4 + bool(blanks) and best.width > _HOPELESS):
+        if tried == MOST_ORDERS or (tried >= 4 + bool(blanks) and best.width > HOPELESS):
             break
     return best
 
 
-def _orders(
+def is_cheap(cost: float, tried: int, factors: int) -> bool:
+    """Whether another order would cost more to find than it could save. The first ones are the quickest."""
+    return cost < 4 * tried * min(tried, 4) * _PLANNING_COST * factors
+
+
+def orders(
     factors: Sequence[frozenset[Label]],
     sizes: Sequence[int],
-    usual: Sequence[float],
     kept: frozenset[Label],
-    blanks: frozenset[Label],
+    usual: Sequence[float],
+    blanks: frozenset[Label] = frozenset(),
 ) -> Iterator[list[Label]]:
     yield (first := greedy(factors, sizes, kept, by_fill=False))
     if blanks:
@@ -135,7 +139,7 @@ def greedy(
         order.append(label)
         del scores[label]
         others = around.pop(label)
-        if len(others) > 12 and math.prod(map(size, others)) > _HOPELESS:
+        if len(others) > 12 and math.prod(map(size, others)) > HOPELESS:
             return order + list(scores)
         for one in others:
             joined = around[one]
@@ -184,7 +188,7 @@ class _Merger:
     def follow(self, order: Iterable[Label], most: float) -> Tree:
         """The tree has no merges if it is hopeless, or costs more than the `most`."""
         for label in order:
-            if self.width > _HOPELESS or self.cost > most:
+            if self.width > HOPELESS or self.cost > most:
                 return Tree([], max(self.cost, self.width * self.rows), self.width)
             if self.holders[label]:
                 self._merge_all([self.live[number] for number in self.holders[label]])

@@ -67,7 +67,7 @@ def test_cohorts_are_exact_on_every_route(zeros, monkeypatch):
         for ragged, device, in_logs in np.ndindex(2, 2, 2):
             with monkeypatch.context() as patch:
                 patch.setattr(ordering, "_PLANNING_COST", -1)
-                patch.setattr(ordering, "_MOST_ORDERS", 2)
+                patch.setattr(ordering, "MOST_ORDERS", 2)
                 patch.setattr(ordering, "_RAGGED_DIGIT", -1e9 if ragged else 1e9)
                 patch.setattr(ordering, "MOST_FOLDED", [0, 12, 2**18][trial % 3])
                 one = Contraction(network, network.factors, 4096, shares, "cpu" if device else None)

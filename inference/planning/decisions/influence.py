@@ -10,10 +10,11 @@ import torch
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.factors import Coupled, Factor, Label
 from causalzoo.inference.planning.decisions.axes import check_rows, finite_read
-from causalzoo.inference.planning.decisions.messages import MOST_WIDTH, STEP, Messages, Walk, planned
+from causalzoo.inference.planning.decisions.messages import STEP, Messages, Walk
 from causalzoo.inference.planning.decisions.relevance import Problem, Structure
 from causalzoo.inference.planning.decisions.rules import Rule, action_labels, filled
 from causalzoo.inference.planning.decisions.terms import extended, uniform_root
+from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
 from causalzoo.inference.worlds import Place, Question, World
 from causalzoo.scm.errors import ImpossibleEvidenceError, ModelError, TooLargeError
 from causalzoo.scm.model import Model, Variable
@@ -67,9 +68,8 @@ class Diagram:
         ]
         order = structure.order()
         self.order = None if order is None else self.numbers(order)
-        self.tree = planned(
-            self._families, self._factors, self._sizes, _PASSES if order else _PASSES_OF_A_SEARCH
-        )
+        leaves = [*self._families, *(factor.labels for factor in self._factors)]
+        self.tree = planned(leaves, len(families), self._sizes, _PASSES if order else _PASSES_OF_A_SEARCH)
         self._check_size()
         self.identities = [np.eye(shape[-1], dtype=complex) for shape in self.shapes]
 

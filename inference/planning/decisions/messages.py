@@ -7,7 +7,6 @@ A message is probability + i·STEP·probability·utility. Multiplying two gives 
 their utilities, since STEP² is lost in rounding, so one complex product does the work of three real ones.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +14,9 @@ import numpy as np
 
 from causalzoo.inference.exact.factors import Coupled, Factor, Label
 from causalzoo.inference.exact.kernels import NUMPY, ROWS, Kernel, product
-from causalzoo.inference.exact.ordering import Tree, plan
+from causalzoo.inference.exact.ordering import Tree
 
 STEP = 2.0**-80
-MOST_WIDTH = 2**24  # cells of one message: 256 MiB
 _ONE = np.ones((), complex)
 
 
@@ -30,21 +28,6 @@ class _Message(NamedTuple):
     second: int
     edge: int
     labels: tuple[Label, ...]
-
-
-def planned(
-    families: Sequence[tuple[Label, ...]],
-    factors: Sequence[Factor | Coupled],
-    sizes: Sequence[int],
-    passes: int,
-) -> Tree:
-    """A tree for about so many `passes`, with the cost of one."""
-    # The rules change from pass to pass, as evidence does from row to row, so they share a slot.
-    slot = len(sizes)
-    labels = [*((*family, slot) for family in families), *(factor.labels for factor in factors)]
-    tree = plan(labels, [*sizes, 2**30], [slot], (), passes)
-    largest = max(math.prod(sizes[label] for label in own if label != slot) for own in labels)
-    return tree._replace(cost=tree.cost / passes, width=max(tree.width, largest))
 
 
 class Messages:

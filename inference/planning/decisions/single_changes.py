@@ -12,8 +12,9 @@ import numpy as np
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.factors import Coupled, Factor
 from causalzoo.inference.exact.network import Network
-from causalzoo.inference.planning.decisions.messages import MOST_WIDTH, STEP, Messages, planned
+from causalzoo.inference.planning.decisions.messages import STEP, Messages
 from causalzoo.inference.planning.decisions.terms import extended, uniform_root
+from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
 from causalzoo.inference.worlds import UNTOUCHED, Allowed, Place, Question, World
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Model
@@ -72,7 +73,7 @@ def _splits(
     families = [(label,) for label in network.outputs[:-1]]
     happens = np.arange(network.sizes[network.outputs[-1]]) == event[1]
     factors = [*_sliced(network), Factor(1 + 1j * STEP * happens, (network.outputs[-1],))]
-    tree = planned(families, factors, network.sizes, _PASSES)
+    tree = planned([*families, *(one.labels for one in factors)], len(families), network.sizes, _PASSES)
     held = sum(math.prod(network.sizes[label] for label in merge.labels) for merge in tree.merges)
     if tree.width > MOST_WIDTH or held > _MOST_HELD or tree.cost > _A_QUESTION * len(factors) * len(weights):
         raise TooLargeError("Asking about each variable in turn takes less time or memory.")

@@ -22,11 +22,16 @@ def rounded(value: float, scale: float) -> float:
     return round(float(value), 2 - math.floor(math.log10(scale)))
 
 
+def _median(numbers: np.ndarray) -> float:
+    """numpy's sort is vectorised, and so is faster than its own median."""
+    return float(np.sort(numbers)[(len(numbers) - 1) // 2 : len(numbers) // 2 + 1].mean())
+
+
 def location_and_scale(numbers: np.ndarray) -> tuple[float, float]:
     """The median, and the spread that the usual distance from it implies, which no outlier moves."""
-    middle = float(np.median(numbers)) if len(numbers) else 0.0
+    middle = _median(numbers) if len(numbers) else 0.0
     away = np.abs(numbers[numbers != middle] - middle)
-    scale = min(float(numbers.std()), 1.48 * float(np.median(away))) if len(away) else abs(middle) or 1.0
+    scale = min(float(numbers.std()), 1.48 * _median(away)) if len(away) else abs(middle) or 1.0
     return rounded(middle, scale), rounded(scale, scale)
 
 

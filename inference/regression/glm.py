@@ -1,6 +1,6 @@
 """Fit a mean by quasi-likelihood, which is right whatever the noise, and draw it by reweighting units."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +10,8 @@ from scipy import linalg, special
 
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.threads import one_thread
+from causalzoo.inference.regression.design import Design
 from causalzoo.inference.regression.terms import Columns, Term
-
-_MOST_CELLS = 2**21  # of a design that is held at once
 
 
 class Link(NamedTuple):
@@ -112,52 +111,32 @@ class Sample:
         )
 
 
-class Design:
-    """The terms' columns less their means, in blocks of rows. The first term is the intercept."""
-
-    def __init__(self, sample: Sample, terms: Sequence[Term], whole: bool = False) -> None:
-        self.sample, self.terms, rows = sample, terms, sample.columns.rows
-        size = max(rows if whole else 0, _MOST_CELLS // len(terms), 4096)
-        self._blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-        first = (sample.columns.take(self._blocks[0]) if rows > size else sample.columns).design(terms)
-        self.means = first.mean(1) if rows else np.zeros(len(terms))
-        self.means[0] = 0
-        first -= self.means[:, None]
-        self.first = first
-
-    def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
-        yield self._blocks[0], self.first
-        for rows in self._blocks[1:]:
-            block = self.sample.columns.take(rows).design(self.terms)
-            block -= self.means[:, None]
-            yield rows, block
-
-
 class Fit:
-    """The average of the penalised fits of some `members`, each a list of the terms' places.
+    """The average of the penalised fits of some `members`, each a list of the places of its terms.
 
-    Each term's coefficient has a normal prior about zero, whose spread is in `widths`. `point` holds the
-    coefficients of the terms less their `means`.
+    `widths` gives each term the spread of its coefficient's normal prior about zero. Those terms that all
+    members have stand first. `point` holds the coefficients of the design's centred columns.
     """
 
     def __init__(
         self,
-        design: Design,
-        widths: np.ndarray,
+        sample: Sample,
+        widths: Mapping[Term, float],
         members: Sequence[np.ndarray] = (),
         start: np.ndarray | None = None,
+        whole: bool = False,
     ) -> None:
-        self.design, self.sample, self.means, self.widths = design, design.sample, design.means, widths
+        self.sample, self.design = sample, Design(sample.columns, list(widths), whole)
+        self.widths, self.means = np.array(list(widths.values())), self.design.means
         self.members = list(members) or [np.arange(len(widths))]
-        self._link, self._centre = LINKS[self.sample.link], np.zeros(len(widths))
-        self._centre[0] = self._link.of_mean(self.sample.mean)
-        linear = self.sample.link == "identity"
-        self.dispersion = self._whole = self.sample.scale**2 if linear else 1.0
+        self._link, self._offsets, self._centre = LINKS[sample.link], self.design.offsets, 0 * self.widths
+        self._centre[0] = self._link.of_mean(sample.mean)
+        self.dispersion = self._whole = sample.scale**2 if sample.link == "identity" else 1.0
         self.gram: np.ndarray = np.empty(0)
         self._move_to(self._centre if start is None else self._uncentred(start, -1))
         self._converge()
         # Whether a mean leaves next to no residual.
-        self.is_exact = linear and self.dispersion < 1e-8 * self._whole and len(self.eta) > 0
+        self.is_exact = sample.link == "identity" and self.dispersion < 1e-8 * self._whole
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -171,31 +150,29 @@ class Fit:
     @property
     def size(self) -> float:
         """How many of the first member's numbers the data, and not the prior, settle."""
-        return len(self.inverse) - float(self._penalty[self.members[0]] @ self.inverse.diagonal())
+        return len(self.members[0]) - float(self._penalty @ self.inverse.diagonal())
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        """Of the first member's curvature."""
-        return self._solved(self.members[0], np.eye(len(self.members[0])))
+        """Of the first member's curvature, with zeros for the other terms."""
+        inverse, own = np.zeros_like(self.gram), np.ix_(self.members[0], self.members[0])
+        inverse[own] = solved(self._curvature[own], np.eye(len(self.members[0])))
+        return inverse
 
     @cached_property
     def cases(self) -> np.ndarray:
         """For each term, the cases for which it is not zero. A case with several rows counts once in all."""
-        cases, zero = self.sample.cases, -self.means[:, None]
-        counts = self.sample.units.counts[cases] / np.bincount(cases)[cases]
-        return sum(((block != zero) @ counts[rows] for rows, block in self.design), np.zeros(len(zero)))
+        cases = self.sample.cases
+        return self.design.where_not_zero(self.sample.units.counts[cases] / np.bincount(cases)[cases])
 
     @one_thread()
     def draws(self, shifts: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """One Newton step for each row of `shifts`, from the members in turn. The prior moves too."""
         scores, root = self._pulls
         pushes = shifts @ scores + random.standard_normal((len(shifts), len(root))) @ root.T
-        drawn, first = np.empty_like(pushes), random.integers(count := len(self.members))
-        for turn in range(min(count, len(shifts))):
-            places, own = self.members[member := (first + turn) % count], drawn[turn::count]
-            own[:] = self._points[member] + self.point - self._points.mean(0)
-            own[:, places] += self._solved(places, pushes[turn::count, places].T).T
-        return self._uncentred(drawn)
+        member = (np.arange(len(shifts)) + random.integers(len(self.members))) % len(self.members)
+        starts = self._points + self.point - self._points.mean(0)
+        return self._uncentred(starts[member] + self._steps(pushes, member))
 
     def forget_rows(self) -> None:
         """Keep only what the coefficients and their draws need, which is small to hold and to send."""
@@ -205,11 +182,26 @@ class Fit:
     def _uncentred(self, coefficients: np.ndarray, sign: int = 1) -> np.ndarray:
         """The coefficients of the terms as they are. The sign -1 goes the other way."""
         result = coefficients.copy()
-        result[..., 0] -= sign * coefficients @ self.means
+        result[..., 0] -= sign * coefficients @ self._offsets
         return result
 
-    def _solved(self, places: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        return solved(self._curvature[places][:, places], slopes)
+    def _steps(self, pushes: np.ndarray, member: np.ndarray) -> np.ndarray:
+        """Each push over the curvature of its member. The terms that all have are eliminated once."""
+        if len(self.members) == 1:
+            return solved(self._curvature, pushes.T).T
+        common = int((np.bincount(np.concatenate(self.members)) == len(self.members)).cumprod().sum())
+        (inner, cross), (_, outer) = (
+            np.hsplit(own, [common]) for own in np.vsplit(self._curvature, [common])
+        )
+        both = solved(inner, np.hstack([cross, pushes[:, :common].T])).T
+        slopes, steps = both[: len(outer)], both[len(outer) :]
+        outer, left = outer - slopes @ cross, pushes[:, common:] - steps @ cross
+        further = np.zeros_like(left)
+        for number, places in enumerate(self.members):
+            if len(places := places[common:] - common) and len(rows := np.flatnonzero(member == number)):
+                own = rows[:, None], places
+                further[own] = solved(outer[places[:, None], places], left[own].T).T
+        return np.hstack([steps - further @ slopes, further])
 
     def _move_to(self, point: np.ndarray) -> None:
         sample, known = self.sample, self._link.steady and self.gram.size
@@ -218,32 +210,29 @@ class Fit:
         self.gram = self.gram if known else np.zeros((len(point),) * 2)
         with np.errstate(over="ignore", invalid="ignore"):
             for rows, block in self.design:
-                self.eta[rows], weights = point @ block, sample.weights[rows]
+                self.eta[rows], weights = block.combined(point), sample.weights[rows]
                 found = self._link.at(sample.response[rows], self.eta[rows])
                 loss, self.scores[rows], self.curvatures[rows] = found
                 self.loss += float(weights @ loss)
-                self.gradient += block @ (weights * self.scores[rows])
+                self.gradient += block.sums(weights * self.scores[rows])
                 if not known:
-                    scaled = block * np.sqrt(weights * self.curvatures[rows])
-                    self.gram += scaled @ scaled.T
+                    self.gram += block.gram(weights * self.curvatures[rows])
 
     def _converge(self) -> None:
-        linear, single = self.sample.link == "identity", len(self.members) == 1
-        for _ in range(60 if single else 4):
+        linear, count = self.sample.link == "identity", len(self.members)
+        for _ in range(60 if count == 1 else 4):
             self._penalty, before, last = self.penalty, self.point, self.dispersion
-            target = self.gradient + self.gram @ (before - self._centre)
             self._curvature = self.gram + np.diag(self._penalty)
             vars(self).pop("inverse", None)
-            self._points = np.tile(self._centre, (len(self.members), 1))
-            for own, places in zip(self._points, self.members, strict=True):
-                own[places] += self._solved(places, target[places])
+            target = self.gradient + self.gram @ (before - self._centre)
+            self._points = self._centre + self._steps(np.tile(target, (count, 1)), np.arange(count))
             step = self._points.mean(0) - before
             gain, height = step @ self._curvature @ step, self._objective()
             if self._link.at is _gamma:
                 # Its loss is a line on one side, down which a step could run far and then only crawl back.
-                step /= max(np.sqrt(gain / self._curvature[0, 0]), 1)
+                step /= np.sqrt(max(gain / self._curvature[0, 0], 1))
             # An average of members is no minimum, so its loss may rise by a little.
-            slack = 1e-12 * abs(height) + last * (1e-9 if single else len(step))
+            slack = 1e-12 * abs(height) + last * (1e-9 if count == 1 else len(step))
             for _ in range(40):
                 self._move_to(before + step)
                 if self._objective() <= height + slack:
@@ -273,18 +262,17 @@ class Fit:
 
     def _unit_scores(self) -> np.ndarray:
         """(units, terms): each unit's score, as it would be had the fit not seen that unit."""
-        sample, units, first = self.sample, self.sample.units, self.members[0]
+        cases, units = self.sample.cases, self.sample.units
         scores: Any = sum(
-            units.fold(sample.cases[rows]) @ (block * self.scores[rows]).T for rows, block in self.design
+            block.sums(units.fold(cases[rows]) * self.scores[rows]) for rows, block in self.design
         )
         # A unit's leverage, in the direction in which it pulls the fit.
-        pulls, held = scores[:, first] @ self.inverse, np.zeros(units.count)
-        own = np.where(units.loadings == units.weights, units.weights, 1)[sample.cases] * self.curvatures
+        pulls, held = scores @ self.inverse, np.zeros(units.count)
+        own = np.where(units.loadings == units.weights, units.weights, 1)[cases] * self.curvatures
         for rows, block in self.design:
-            unit = units.of_case[sample.cases[rows]]
-            moved = np.einsum("pr,rp->r", block[first], pulls[unit])
-            held += np.bincount(unit, own[rows] * moved**2, units.count)
-        leverage = held / np.maximum((pulls * scores[:, first]).sum(1), 1e-300)
+            unit = units.of_case[cases[rows]]
+            held += np.bincount(unit, own[rows] * block.paired(pulls, unit) ** 2, units.count)
+        leverage = held / np.maximum(np.einsum("up,up->u", pulls, scores), 1e-300)
         return scores / (1 - leverage.clip(0, 0.9))[:, None]
 
     def _unseen_noise(self) -> np.ndarray:
@@ -295,10 +283,8 @@ class Fit:
         """
         variance = np.zeros_like(self.gram)
         for rows, block in self.design:
-            own, curvatures = block[self.members[0]], self.curvatures[rows]
-            uncertain = np.einsum("pr,pr->r", self.inverse @ own, own) * np.maximum(curvatures, 1)
-            some = np.flatnonzero(uncertain > 0.05)
-            sizes = uncertain[some].clip(max=1) * np.sqrt((self.sample.weights[rows] * curvatures)[some])
-            scaled = block[:, some] * sizes
-            variance += scaled @ scaled.T
+            curvatures = self.curvatures[rows]
+            uncertain = block.quadratic(self.inverse) * np.maximum(curvatures, 1)
+            if (shares := np.where(uncertain > 0.05, uncertain.clip(max=1) ** 2, 0)).any():
+                variance += block.gram(shares * self.sample.weights[rows] * curvatures)
         return variance

@@ -26,6 +26,7 @@ from causalzoo.inference.regression.terms import Predictor
 from causalzoo.scm.numeric import Continuous, log_mass
 
 _MOST_TRIED = 2000  # rows on which families are compared
+_TRIAL_ROUNDS = 4  # of the search. A wrong family would go on to mend its scale, term by term.
 _MOST_SCORES = 11  # log odds that a parent hands on
 
 
@@ -121,7 +122,8 @@ def _sample(task: Task) -> Task:
     """The same rows under any seed, which should not decide a family."""
     order = generator(0, "rows").permutation(len(task.rows.response))
     return task._replace(
-        rows=task.rows.take(np.sort(order[:_MOST_TRIED])), guide=replace(task.guide, members=1)
+        rows=task.rows.take(np.sort(order[:_MOST_TRIED])),
+        guide=replace(task.guide, members=1, rounds=_TRIAL_ROUNDS),
     )
 
 

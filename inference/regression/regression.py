@@ -10,9 +10,18 @@ import numpy as np
 from causalzoo.inference.learning.pooling import LEAST_GROUP
 from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.regression.dictionary import Dictionary, location_and_scale
-from causalzoo.inference.regression.glm import Design, Fit, Sample
+from causalzoo.inference.regression.glm import Fit, Sample
 from causalzoo.inference.regression.search import Levels, Search
-from causalzoo.inference.regression.terms import Factor, Predictor, Score, Term, parents_in, product, total
+from causalzoo.inference.regression.terms import (
+    Factor,
+    Lookup,
+    Predictor,
+    Score,
+    Term,
+    parents_in,
+    product,
+    total,
+)
 
 MEMBERS = 24
 INDEX = "\0"  # the name of a score that sums the main effects. A parent's log odds are "NAME\0STATE".
@@ -29,13 +38,15 @@ class Guide:
 
     `causes` holds, for each parent that has a mechanism of its own, that mechanism's regressions in this
     one's names, with the state whose log odds each gives. Without `main`, no parent is sure to have a term.
-    `unsearched` parents get a main effect and no more.
+    `unsearched` parents get a main effect and no more. The search has at most so many `rounds`, and
+    gives so many sets of terms, the `members`.
     """
 
     sizes: Mapping[str, int | None]
     formula: tuple[Term, ...] | None = None
     causes: Mapping[str, list["Cause"]] = field(default_factory=dict)
     members: int = MEMBERS
+    rounds: int = 16
     main: bool = True
     unsearched: frozenset[str] = frozenset()
 
@@ -82,8 +93,10 @@ class Regression:
     @one_thread()
     def refitted(self, sample: Sample) -> "Regression":
         """The same terms on other rows."""
-        design = Design(_with_scores(sample, self.predictor), self.predictor.terms)
-        return replace(self, fit=Fit(design, self.fit.widths, self.fit.members, self.value))
+        widths = dict(zip(self.predictor.terms, self.fit.widths, strict=True))
+        return replace(
+            self, fit=Fit(_with_scores(sample, self.predictor), widths, self.fit.members, self.value)
+        )
 
     def cause(self, names: Mapping[str, str]) -> Cause:
         """For a child that reads some of this one's parents, and calls them by `names`."""
@@ -114,14 +127,14 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     dictionary = Dictionary(searched.columns.values, guide.sizes, guide.causes, guide.unsearched)
     if given is not None:
         search = Search(searched, dictionary, _flat_widths(searched, given))
-        search.grow({})
+        search.grow({}, guide.rounds)
         return replace(_of_terms(sample, inputs, given), missed=search.evidence)
 
     overlap = overlap_of(guide, sample.weights.sum())
     offered = dict.fromkeys(overlap.terms, _SCARCE * searched.scale)
     search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary), offered)
     scores = {**overlap.scores, **_add_index(search, guide)}
-    search.grow(_shrunken_effects(searched, guide, dictionary))
+    search.grow(_shrunken_effects(searched, guide, dictionary), guide.rounds)
     members, kept = search.members(guide.members, random), search.widths
     widths = kept | search.slabs([term for member in members for term in member])
     places = {term: place for place, term in enumerate(widths)}
@@ -131,12 +144,10 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     predictor = Predictor(inputs, tuple(widths), scores, _ceiling(sample))
     start = np.array([search.coefficients.get(term, 0.0) for term in widths])
     start[0] -= offset
-    fit = Fit(
-        Design(_with_scores(sample, predictor), predictor.terms), np.array([*widths.values()]), sets, start
-    )
+    fit = Fit(_with_scores(sample, predictor), widths, sets, start)
     inherited = dict.fromkeys(term for own in guide.causes.values() for cause in own for term in cause.terms)
-    ratios = fit.point[sets[0]] ** 2 / (fit.dispersion * fit.inverse.diagonal())
-    chosen = [term for term in inherited if ratios[places[term]] > 9]  # those that the data bear out
+    borne_out = fit.point**2 > 9 * fit.dispersion * fit.inverse.diagonal()
+    chosen = [term for term in inherited if borne_out[places[term]]]
     chosen += [term for term in search.chosen if term not in offered]
     return Regression(predictor, fit, chosen, search.levels)
 
@@ -170,9 +181,8 @@ def _searched(sample: Sample, count: int, random: np.random.Generator) -> tuple[
 
 def _of_terms(sample: Sample, inputs: tuple[str, ...], terms: tuple[Term, ...]) -> Regression:
     widths = _flat_widths(sample, terms)
-    fit = Fit(Design(sample, tuple(widths)), np.array(list(widths.values())))
     beyond_main = [term for term in terms if term[1:] or not (term[0].kind == "is" or term[0].is_straight)]
-    return Regression(Predictor(inputs, tuple(widths)), fit, beyond_main)
+    return Regression(Predictor(inputs, tuple(widths)), Fit(sample, widths), beyond_main)
 
 
 def _flat_widths(sample: Sample, terms: tuple[Term, ...]) -> dict[Term, float]:
@@ -271,9 +281,8 @@ def _shrunken_effects(
     """The terms of each, and each row's place among them or -1."""
     found = {}
     for name, terms in dictionary.levels.items():
-        levels, values = np.array([term[0].centre for term in terms]), sample.columns.values[name]
-        place = np.searchsorted(levels, values).clip(max=len(levels) - 1)
-        found[name] = terms, np.where(levels[place] == values, place, -1)
+        lookup = Lookup(name, [term[0].centre for term in terms], list(range(len(terms))))
+        found[name] = terms, lookup.place_of(sample.columns.values[name])
     if guide.main and not guide.unsearched and (cells := _cells(sample, guide.sizes)) and cells[0][0][1:]:
         found[""] = cells
     return found

@@ -8,12 +8,11 @@ import numpy as np
 from scipy import linalg, special
 
 from causalzoo.inference.regression.dictionary import Dictionary
-from causalzoo.inference.regression.glm import LINKS, Design, Fit, Sample, solved
+from causalzoo.inference.regression.glm import LINKS, Fit, Sample, solved
 from causalzoo.inference.regression.terms import Term, product
 
 _MOST_FACTORS = 3
 _MOST_TERMS = 120
-_MOST_ROUNDS = 16
 _SHORTLIST = 48
 
 
@@ -68,16 +67,14 @@ class Search:
         self.chosen = [term for term in self.chosen if term not in widths]
         widths |= self.slabs(self.chosen)
         start = np.array([self.coefficients.get(term, 0.0) for term in widths]) if self.coefficients else None
-        self.fit = Fit(
-            Design(self.sample, list(widths), whole=True), np.array(list(widths.values())), start=start
-        )
+        self.fit = Fit(self.sample, widths, start=start, whole=True)
         self.coefficients = dict(zip(widths, self.fit.coefficients.tolist(), strict=True))
 
-    def grow(self, cells: Mapping[str, tuple[list[Term], np.ndarray]]) -> None:
+    def grow(self, cells: Mapping[str, tuple[list[Term], np.ndarray]], rounds: int) -> None:
         """Add and drop terms until none is worth it. `cells` are shrunken effects, with each row's level."""
-        screen = _Screen(self.sample, self.dictionary)
+        screen = _Screen(self.fit, self.dictionary)
         tried = set()
-        for turn in range(_MOST_ROUNDS):
+        for turn in range(rounds):
             # Curves come first, since a level for each value would fit them too.
             if turn and self._weigh_levels(cells):
                 self.refit()
@@ -136,14 +133,19 @@ class Search:
 
 
 class _Screen:
-    """Scores every product of a base and a searched factor at once, roughly, in single precision."""
+    """Scores every product of a base and a searched factor at once, roughly, in single precision.
 
-    def __init__(self, sample: Sample, dictionary: Dictionary) -> None:
-        self.sample, self.dictionary = sample, dictionary
+    The rows keep the information that they have in the first fit, so each product's variance is found once.
+    """
+
+    def __init__(self, fit: Fit, dictionary: Dictionary) -> None:
+        self.sample, self.dictionary = (sample := fit.sample), dictionary
+        self.information = (sample.weights * fit.curvatures).astype(np.float32)
         self.factors = np.empty((len(dictionary.searched), sample.columns.rows), np.float32)
         for row, factor in zip(self.factors, dictionary.searched, strict=True):
             row[:] = factor.of(sample.columns.values[factor.parent])
         self.squares = self.factors.clip(-1e6, 1e6, out=self.factors) ** 2
+        self.sizes = self.squares @ self.information
         self.costs = np.array([dictionary.costs[factor] for factor in dictionary.searched])
         self._of_parent: dict[str, list[int]] = {}
         for place, factor in enumerate(dictionary.searched):
@@ -155,15 +157,13 @@ class _Screen:
         """The first base is the intercept."""
         if not len(self.costs):
             return []
-        weights = self.sample.weights
-        information = (weights * fit.curvatures).astype(np.float32)
         columns = self.sample.columns.design(bases, np.float32)
         columns.clip(-1e6, 1e6, out=columns)
         if new := [place for place, base in enumerate(bases) if base not in self._moments]:
-            self._measure([bases[place] for place in new], columns[new] ** 2 * information)
+            self._measure([bases[place] for place in new], columns[new] ** 2 * self.information)
         means, variances = map(np.array, zip(*(self._moments[base] for base in bases), strict=True))
-        variances[0] = np.maximum(self._unexplained(fit, information), 1e-3 * variances[0])
-        columns *= (weights * fit.scores / np.sqrt(fit.dispersion)).astype(np.float32)
+        variances[0] = np.maximum(self._unexplained(fit), 1e-3 * variances[0])
+        columns *= (self.sample.weights * fit.scores / np.sqrt(fit.dispersion)).astype(np.float32)
         gains = (columns @ self.factors.T - means * columns.sum(1, keepdims=True)) ** 2 / (2 * variances)
         gains -= (self.costs + np.array([self.dictionary.cost(base) for base in bases])[:, None]) / 3
         order = np.argpartition(-gains.ravel(), min(8 * _SHORTLIST, gains.size - 1))[: 8 * _SHORTLIST]
@@ -178,14 +178,17 @@ class _Screen:
                 found[term] = None
         return list(found)
 
-    def _unexplained(self, fit: Fit, information: np.ndarray) -> np.ndarray:
+    def _unexplained(self, fit: Fit) -> np.ndarray:
         """A factor alone is much like the terms that are there already, so its variance is found exactly."""
-        terms, shared = fit.design.terms, self._shared if LINKS[self.sample.link].steady else {}
-        new = [place for place, term in enumerate(terms) if term not in shared]
-        found = (fit.design.first[new].astype(np.float32) * information) @ self.factors.T
-        shared.update(zip((terms[place] for place in new), found, strict=True))
-        every = np.array([shared[term] for term in terms], float)
-        return self.squares @ information - ((fit.inverse @ every) * every).sum(0)
+        block = fit.design.first
+        terms = [fit.design.terms[place] for place in block.places]
+        new = [place for place, term in enumerate(terms) if term not in self._shared]
+        found = (block.dense[new].astype(np.float32) * self.information) @ self.factors.T
+        self._shared.update(zip((terms[place] for place in new), found, strict=True))
+        shared = np.array([self._shared[term] for term in terms], float)
+        gram = fit.gram if LINKS[self.sample.link].steady else block.gram(self.information)
+        curvature = gram[np.ix_(block.places, block.places)] + np.diag(fit.penalty[block.places])
+        return self.sizes - np.einsum("pf,pf->f", solved(curvature, np.eye(len(terms))) @ shared, shared)
 
     def _measure(self, bases: Sequence[Term], weights: np.ndarray) -> None:
         totals = weights.sum(1, keepdims=True) + 1e-20
@@ -210,14 +213,15 @@ class _Pool:
         self.terms, self.dispersion = terms, fit.dispersion
         self.offered = np.array([term in search.offered for term in terms], bool)
         self.costs = np.array([search.dictionary.cost(term) for term in terms]) * ~self.offered
-        root = np.sqrt(sample.weights * fit.curvatures)
-        columns = sample.columns.design([*terms, ()])
+        information, columns = sample.weights * fit.curvatures, sample.columns.design([*terms, ()])
         columns[-1] = fit.eta - fit.point[0] + fit.scores / fit.curvatures
-        columns *= root
-        sizes, always = np.einsum("pr,pr->p", columns, columns)[:-1], fit.design.first[:kept] * root
-        shared = always @ columns.T
-        slopes = solved(fit.gram[:kept, :kept] + np.diag(fit.penalty[:kept]), shared)
-        self.matrix = np.asfortranarray(columns @ columns.T - shared.T @ slopes)
+        # The terms that are always there are taken out of the candidates, and out of the response.
+        weighted, slopes = columns * information, np.zeros((len(columns), len(fit.point)))
+        sizes, shared = np.einsum("pr,pr->p", columns, weighted)[:-1], fit.design.first.sums(weighted)
+        slopes[:, :kept] = solved(fit.gram[:kept, :kept] + np.diag(fit.penalty[:kept]), shared[:, :kept].T).T
+        columns -= fit.design.first.combined(slopes)
+        columns *= (root := np.sqrt(information))
+        self.matrix = np.asfortranarray(columns @ columns.T + (slopes * fit.penalty) @ slopes.T)
         self.penalty = np.maximum(
             fit.dispersion / np.array([*search.slabs(terms).values()]) ** 2, 1e-10 * sizes
         )
@@ -225,7 +229,6 @@ class _Pool:
         self.inside = np.zeros(len(terms), bool)
         for place in range(len(search.chosen)):
             self._sweep(place)
-        columns -= slopes.T @ always
         self.effects = _design_effects(fit, columns[:-1].astype(np.float32), root, self.inside)
 
     def _sweep(self, place: int) -> None:

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from causalzoo.scm.errors import ModelError
+from causalzoo.scm.laws import pick
 
 _AT_ONCE = 2**20  # terms × rows
+_MANY = 32  # indicators of one parent, from which a lookup is faster than a column for each
 
 
 class Factor(NamedTuple):
@@ -84,6 +86,33 @@ def product(*factors: Factor) -> Term:
 
 def parents_in(term: Term) -> set[str]:
     return {factor.parent for factor in term}
+
+
+class Lookup(NamedTuple):
+    """Indicators of a parent's `values`, which rise, and the `places` of these terms among all."""
+
+    parent: str
+    values: list[float]
+    places: list[int]
+
+    def place_of(self, x: Any) -> Any:
+        """Of the one term that is not zero, or -1, for an array or a tensor."""
+        library: Any = torch if isinstance(x, Tensor) else np
+        values = library.asarray([*self.values, math.inf], dtype=library.float64, device=x.device)
+        at = library.searchsorted(values[:-1], x.reshape(-1)).reshape(x.shape)
+        return library.where(values[at] == x, library.asarray([*self.places, -1], device=x.device)[at], -1)
+
+
+def split(terms: Sequence[Term]) -> tuple[list[int], list[Lookup]]:
+    """The places of the terms that are worked out one by one, and the indicators that are looked up."""
+    indicators: dict[str, dict[float, int]] = {}
+    for place, term in enumerate(terms):
+        if len(term) == 1 and term[0].kind == "is":
+            indicators.setdefault(term[0].parent, {})[term[0].centre] = place
+    many = {name: sorted(own) for name, own in indicators.items() if len(own) >= _MANY}
+    lookups = [Lookup(name, own, [indicators[name][value] for value in own]) for name, own in many.items()]
+    taken = {place for own in lookups for place in own.places}
+    return [place for place in range(len(terms)) if place not in taken], lookups
 
 
 class Columns:
@@ -171,12 +200,14 @@ class Predictor:
 
 def total(terms: Sequence[Term], coefficients: Sequence[float], values: Mapping[str, np.ndarray]) -> Any:
     """Σ coefficient × term, without holding the whole design."""
+    places, lookups = split(terms)
     result = np.zeros(())
-    for term, own in zip(terms, coefficients, strict=True):
-        for factor in term:
+    for place in places:
+        own = coefficients[place]
+        for factor in terms[place]:
             own = own * factor.of(values[factor.parent])
         result = result + own
-    return result
+    return sum((np.append(coefficients, 0)[own.place_of(values[own.parent])] for own in lookups), result)
 
 
 def _total(terms: Sequence[Term], coefficients: Tensor, values: Mapping[str, Tensor]) -> Tensor:
@@ -190,8 +221,11 @@ def _total(terms: Sequence[Term], coefficients: Tensor, values: Mapping[str, Ten
     mixed = any(1 < shape.numel() < whole for shape in shapes)
     wide = {name for name, own in values.items() if mixed and own.numel() == whole}
     groups: dict[Term, list[int]] = {(): []}
-    for place, term in enumerate(terms):
-        groups.setdefault(tuple(f for f in term if f.parent in wide) if wide else (), []).append(place)
+    single, lookups = split(terms)
+    for place in single:
+        groups.setdefault(tuple(f for f in terms[place] if f.parent in wide) if wide else (), []).append(
+            place
+        )
 
     def factors(wanted: Iterable[Term]) -> dict[Factor, Tensor]:
         return {f: f.of(values[f.parent]).double() for f in {f for term in wanted for f in term}}
@@ -210,6 +244,9 @@ def _total(terms: Sequence[Term], coefficients: Tensor, values: Mapping[str, Ten
             part = _contracted(coefficients if len(some) == len(terms) else coefficients[..., some], design)
             by = _times(outer, outside, one)
             result = (part * by if outer else part) if result is None else torch.addcmul(result, part, by)
+    for own in lookups:
+        part = pick(torch.nn.functional.pad(coefficients, (1, 0)), own.place_of(values[own.parent]) + 1)
+        result = part if result is None else result + part
     return 0 * one if result is None else result
 
 

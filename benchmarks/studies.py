@@ -20,10 +20,8 @@ from scipy.special import expit
 import causalzoo as cz
 from benchmarks.repeats import designs_and_seeds
 from causalzoo.inference.estimators import nuisance
-from causalzoo.inference.estimators.doubly_robust import doubly_robust
-from causalzoo.inference.estimators.lines import line_of
+from causalzoo.inference.estimators.analysis import Analysis
 from causalzoo.inference.estimators.records import records_of
-from causalzoo.inference.estimators.stages import stages_of
 from causalzoo.inference.regression.regression import regress
 from causalzoo.inference.regression.terms import Factor
 from causalzoo.queries.fitting.data import prepare, sliced_variables
@@ -72,10 +70,10 @@ def robust_line(
 ) -> tuple:
     worlds, cases = [world_of(model, policy) for policy in policies], prepare(model, data).cases
     records = records_of(model, cases, target, worlds, sliced_variables(model), endings(model, None), seed)
-    outcome, limits = records.columns[target] * records.known(target) * 1.0, model.states(target) and (0, 1)
-    arms = doubly_robust(records, stages_of(records), outcome, limits, worlds, lambda _: None)
-    extent = limits or (outcome.min(), outcome.max())
-    return line_of(arms, records.units, len(cases), extent, bool(limits), scale, 0.95)[:3]
+    outcome = np.where(records.known(target), records.columns[target], np.nan)
+    return Analysis(records, worlds, outcome, model.states(target) and (0, 1), model, scale, 0.95).by_both()[
+        :3
+    ]
 
 
 def robust(scale: str, wrong: str, seed: int) -> Found:

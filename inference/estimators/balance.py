@@ -77,12 +77,5 @@ def balance(
                     for mean, own in zip(means, plain, strict=True)
                 ]
                 spread = np.sqrt(np.mean(squares)) or values.std() or 1.0
-                yield Balance(
-                    name,
-                    covariate,
-                    state,
-                    means[0],
-                    means[1],
-                    (means[0] - means[1]) / spread,
-                    (after[0] - after[1]) / spread,
-                )
+                gaps = ((first - second) / spread for first, second in (means, after))
+                yield Balance(name, covariate, state, *means, *gaps)

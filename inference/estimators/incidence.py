@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalzoo.inference.learning.cases import Cases
+from causalzoo.inference.regression.histories import rest_state
 
 Ends = Mapping[str, Sequence[int]]
 
@@ -50,7 +51,7 @@ def censored_by(cases: Cases, removed: Ends, before: Mapping[str, str], ends: En
     """Records in which a case that enters a `removed` state stays as `before`, and is then lost."""
     columns = dict(cases.columns)
     for name in removed.keys() & columns.keys():
-        idle = min(set(range(len(ends[name]) + 1)).difference(ends[name]))
+        idle = rest_state(ends[name])
         last = cases.columns.get(before.get(name, ""), np.full(len(cases), idle))
         held = np.where(np.isin(last, removed[name]), -1, np.where(last < 0, idle, last))
         columns[name] = np.where(np.isin(columns[name], removed[name]), held, columns[name])

@@ -13,6 +13,7 @@ from causalzoo.inference.identification.walks import Links, reach
 from causalzoo.inference.learning.cases import Cases, filled
 from causalzoo.inference.learning.layout import as_tensors
 from causalzoo.inference.learning.units import Units
+from causalzoo.inference.regression.histories import rest_state
 from causalzoo.inference.rows import distinct_rows
 from causalzoo.inference.worlds import World
 from causalzoo.scm.model import Model, Variable
@@ -167,20 +168,8 @@ def records_of(
     # What is recorded after a death that treatment can cause depends on treatment, even without an edge.
     affected |= {name for end in affected.intersection(ended) for name in slices if later(name, end)}
     baseline, varying = ([name for name in covariates if (name in affected) == own] for own in (False, True))
-    found = Records(
-        model,
-        columns,
-        cases.units(seed),
-        slices,
-        target,
-        treatments,
-        reads,
-        baseline,
-        varying,
-        hidden,
-        moot,
-        kept,
-    )
+    roles = treatments, reads, baseline, varying, hidden
+    found = Records(model, columns, cases.units(seed), slices, target, *roles, moot, kept)
     _add_functions(found, [own for name, own in model.mechanisms.items() if name in causes - columns.keys()])
     return found
 
@@ -217,7 +206,7 @@ def _carry_forward(
                 else columns[name]
             )
             if name in ends:
-                held = np.where(held < 0, min(set(range(len(ends[name]) + 1)).difference(ends[name])), held)
+                held = np.where(held < 0, rest_state(ends[name]), held)
             columns[name] = np.where(moot[name], held, columns[name])
         over = np.any([over, *(rows for _, rows in ending)], 0)
     return moot

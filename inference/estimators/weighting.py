@@ -1,6 +1,5 @@
 """Inverse-probability weighting: a policy's followers stand in for everybody, by how unlikely they were."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -94,10 +93,6 @@ def weights_by_stage(
         factors = factors / factors.max()  # a long horizon would overflow
         factors = factors / np.average(factors, weights=counts)
         yield Weights(before, factors, unsupported)
-
-
-def last_weights(records: Records, stages: Sequence[Stage], world: World, chances: Chances) -> Weights:
-    return deque(weights_by_stage(records, stages, world, chances), maxlen=1)[0]
 
 
 def weighted(records: Records, outcome: np.ndarray, last: Weights) -> Arm:

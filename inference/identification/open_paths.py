@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from causalzoo.inference.identification.walks import Links, reach
+from causalzoo.inference.identification.walks import Links, breadth_first, reach
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -56,41 +56,27 @@ class _Rules:
 
     def complete(self, start: Walk, targets: set[str]) -> Walk | None:
         """The shortest open path to a target that begins with `start`."""
-        used = {name for name, _ in start}
-        before: dict[Step, Step] = {}
-        pending = deque([start[-1]])
-        while pending:
-            step = pending.popleft()
+        used, before = {name for name, _ in start}, dict[Step, Step]()
+        for step, last in breadth_first(
+            start[-1:], lambda at: (s for s in self.after(at) if s[0] not in used)
+        ):
+            before[step] = last
             if step[0] in targets:
                 tail = []
-                while step in before:
+                while step != start[-1]:
                     tail.append(step)
                     step = before[step]
                 return (*start, *reversed(tail))
-            for following in self.after(step):
-                if following not in before and following[0] not in used:
-                    before[following] = step
-                    pending.append(following)
         return None
 
     def distances(self, targets: set[str]) -> dict[Step, int]:
         """The fewest edges from each step to a target, were a path free to cross itself."""
-        distance = {(name, head): 0 for name in targets for head in (False, True)}
-        pending = deque(distance)
-        while pending:
-            step = pending.popleft()
-            name, by_arrowhead = step
-            if by_arrowhead:
-                parents = [other for other in self.graph.predecessors(name) if other not in self.conditioned]
-                earlier = [(parent, head) for parent in parents for head in (False, True)]
-            else:
-                children = [other for other in self.graph.successors(name) if other in self.relevant]
-                earlier = [(child, False) for child in children if child not in self.conditioned]
-                earlier += [(child, True) for child in children if child in self.open_colliders]
-            for previous in earlier:
-                if previous not in distance:
-                    distance[previous] = distance[step] + 1
-                    pending.append(previous)
+        earlier, distance = defaultdict[Step, list[Step]](list), dict[Step, int]()
+        for step in itertools.product(self.relevant, (False, True)):
+            for following in self.after(step):
+                earlier[following].append(step)
+        for step, following in breadth_first(itertools.product(targets, (False, True)), earlier.__getitem__):
+            distance[step] = distance.get(following, -1) + 1
         return distance
 
 

@@ -9,41 +9,27 @@ cut closest to one side, then branch on which of its members is the first to joi
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 
+from causalzoo.inference.identification.walks import reach
+
 Parents = Mapping[str, Collection[str]]
 Neighbours = dict[Hashable, list[Hashable]]
 
 
 def _moral_graph(parents: Parents, starts: set[str], given: set[str]) -> Neighbours:
     neighbours: Neighbours = defaultdict(list)
-    found = starts | given
-    pending = list(found)
-    while pending:
-        child = pending.pop()
+    for child in reach(starts | given, parents.__getitem__):
         hub = object()
-        for member in (child, *parents[child]):
-            if member not in found:
-                found.add(member)
-                pending.append(member)
-            if member not in given:
-                neighbours[hub].append(member)
-                neighbours[member].append(hub)
+        for member in {child, *parents[child]} - given:
+            neighbours[hub].append(member)
+            neighbours[member].append(hub)
     return neighbours
 
 
-def _spread(neighbours: Neighbours, starts: set, walls: Collection) -> tuple[set, set]:
+def _spread(neighbours: Neighbours, starts: set, walls: set) -> tuple[set, set]:
     """All that the starts reach without crossing a wall, and the walls that they touch."""
-    inside, touched = set(starts), set()
-    pending = list(starts)
-    while pending:
-        for other in neighbours[pending.pop()]:
-            if other in inside:
-                continue
-            if other in walls:
-                touched.add(other)
-            else:
-                inside.add(other)
-                pending.append(other)
-    return inside, touched
+    walls = walls - starts
+    found = reach(starts, lambda own: () if own in walls else neighbours[own])
+    return found - walls, found & walls
 
 
 def minimal_separators(

@@ -1,7 +1,10 @@
 """Walks over a diagram, without networkx."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+Item = TypeVar("Item", bound=Hashable)
 
 
 class Links(dict[str, list[str]]):
@@ -19,7 +22,7 @@ class Links(dict[str, list[str]]):
                 self[parent].append(name)
 
 
-def reach(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+def reach(starts: Iterable[Item], step: Callable[[Item], Iterable[Item]]) -> set[Item]:
     """The starts and all that repeated steps lead to: with `graph.predecessors`, their ancestors.
 
     networkx takes one start at a time, which is quadratic for the many treatments of a long horizon.
@@ -32,6 +35,19 @@ def reach(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[st
                 found.add(name)
                 pending.append(name)
     return found
+
+
+def breadth_first(
+    starts: Iterable[Item], step: Callable[[Item], Iterable[Item]]
+) -> Iterator[tuple[Item, Item]]:
+    """All that `reach` finds, the nearest first, each with what led to it. A start leads to itself."""
+    pending = deque((start, start) for start in starts)
+    found = {start for start, _ in pending}
+    while pending:
+        yield (last := pending.popleft())
+        following = [own for own in step(last[0]) if own not in found]
+        found.update(following)
+        pending.extend((own, last[0]) for own in following)
 
 
 def connected(groups: Iterable[Iterable[Hashable]]) -> list[list[int]]:

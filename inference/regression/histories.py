@@ -1,6 +1,6 @@
 """What a slice takes over from those before it with no parameter: a state that lasts, and a running total."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -37,6 +37,11 @@ class Gate:
         closed = reduce(torch.logical_or, (named[n] == code for n, own in self.after.items() for code in own))
         kept = self.rest if self.held is None else named[self.held].unsqueeze(-1)
         return held(probs, closed, kept)
+
+
+def rest_state(absorbing: Collection[int]) -> int:
+    """The first state that absorbs nobody."""
+    return min(set(range(len(absorbing) + 1)).difference(absorbing))
 
 
 def held(probs: Tensor, closed: Tensor, kept: Tensor | int) -> Tensor:

@@ -17,7 +17,7 @@ from causalzoo.inference.settings import Settings
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options
 from causalzoo.queries.effects.outcomes import measures
-from causalzoo.queries.effects.results import check_scale, compared, given_text
+from causalzoo.queries.effects.results import Effect, check_scale, compared, given_text
 from causalzoo.queries.effects.studies import study
 from causalzoo.queries.evidence import Given, is_cohort
 from causalzoo.queries.fitting.intervals import interval_arrays, uncertain
@@ -45,14 +45,16 @@ class Points(NamedTuple):
     stderr: np.ndarray
 
     @classmethod
-    def of(cls, answers: Sequence[Answer], level: float) -> "Points":
-        """A point for each target of each answer."""
+    def of(
+        cls, answers: Sequence[Effect], level: float, limits: tuple[float, float] | None = None
+    ) -> "Points":
+        """A point for each target of each answer. No interval passes the `limits`, such as a risk's."""
         parts = []
         for answer in answers:
-            means, errors = answer.moments(answer.estimate)[0], answer.estimate.means_error
-            assert means is not None
+            means, errors = answer.values, answer.estimate.means_error
             ends = interval_arrays(answer, level) if is_fitted(answer.asked.model) else [means * np.nan] * 2
-            parts.append(np.concatenate([means, *ends, means * 0 if errors is None else errors]))
+            ends = np.clip(ends, *limits or (-np.inf, np.inf))
+            parts.append(np.concatenate([means, *ends, np.zeros_like(means) if errors is None else errors]))
         return cls(*np.hstack(parts))
 
 
@@ -142,8 +144,7 @@ def dose_response(
     dose = model.variable(treatment)
     if outcome == treatment:
         raise QueryError(f"{treatment} is both the treatment and the outcome. Name two variables.")
-    if check_scale(scale) != "difference" and versus is None:
-        raise QueryError(f"A ratio needs a value of {treatment} to compare with. Pass versus=.")
+    scale = check_scale(scale, f"a value of {treatment} to compare with. Pass versus=" * (versus is None))
     values = _usual_values(model, dose) if values is None else _listed("values", values)
     values = [value if dose.states is None else dose.states[int(encode(dose, value))] for value in values]
     others = [{treatment: versus}] * (versus is not None)
@@ -152,10 +153,9 @@ def dose_response(
     answers, text = [compared(model, number, own, scale, given, settings) for own in policies], number.title
     title = f"{text} with {treatment} set to each value" + f", against {versus}" * bool(others)
     axis = pd.Index(values, name=treatment, tupleize_cols=False)
-    title = with_given(scaled_title(title, check_scale(scale)), given_text(model, given))
-    return Curve(
-        title, text, axis, Points.of(answers, level), check_scale(scale) if others else None, level, answers
-    )
+    title = with_given(scaled_title(title, scale), given_text(model, given))
+    points = Points.of(answers, level, None if others else number.limits)
+    return Curve(title, text, axis, points, scale if others else None, level, answers)
 
 
 def subgroup_effects(

@@ -91,6 +91,12 @@ class Measure(NamedTuple):
     def title(self) -> str:
         return f"Mean of {self.text}" if self.event is None else f"P({self.text})"
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The least and the most that it can be, if it stands for states."""
+        numbers = (0, 1) if self.event else state_numbers(self.outcome)
+        return (float(min(numbers)), float(max(numbers))) if numbers else None
+
     def of(self, column: np.ndarray | None, rows: int) -> np.ndarray:
         """The number for a column of the outcome's codes or values, with NaN for a blank."""
         if column is None:
@@ -106,14 +112,10 @@ def measures(model: Model, outcomes: Sequence[Variable], event: Any) -> list[Mea
     """Numbers of one model. Without an `event`, that of words is the affirmative one, or else the last."""
 
     def counted(outcome: Variable) -> Allowed | None:
-        usual: Any = yes_and_no(outcome) or (
-            outcome.states and not state_numbers(outcome) and outcome.states[::-1]
-        )
-        return (
-            None
-            if event is None and not usual
-            else event_of(model, outcome, usual[0] if event is None else event)
-        )
+        if event is not None:
+            return event_of(model, outcome, event)
+        usual = yes_and_no(outcome) or (not state_numbers(outcome) and (outcome.states or ())[::-1])
+        return event_of(model, outcome, usual[0]) if usual else None
 
     def build() -> list[Measure]:
         found, numbers = [Measure(model, own.name, own, events[own.name]) for own in outcomes], []

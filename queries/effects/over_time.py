@@ -7,19 +7,16 @@ from typing import Any, Unpack
 import numpy as np
 
 from causalzoo.inference.engines import Job
-from causalzoo.inference.estimators import scales
 from causalzoo.inference.estimators.incidence import cumulative_incidence, filled_means
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.regression.standardisation import sums_hazards
-from causalzoo.inference.worlds import UNTOUCHED, World
-from causalzoo.queries.answers import Answer
+from causalzoo.inference.worlds import UNTOUCHED, Place, World
 from causalzoo.queries.asking import Options, ask
 from causalzoo.queries.effects.curves import Curve, Points, checked_options
 from causalzoo.queries.effects.outcomes import Measure, measures, with_gaps
-from causalzoo.queries.effects.results import check_scale, compared, given_text
+from causalzoo.queries.effects.results import A_POLICY, Effect, Ratio, check_scale, compared, given_text
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.fitting.data import prepare, sliced_variables
-from causalzoo.queries.fitting.intervals import uncertain
 from causalzoo.queries.fitting.timelines import endings, slice_times, usual_event
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
@@ -59,39 +56,28 @@ def over_time(
     if not isinstance(stem, str) or stem not in stems:
         hint = choices(stem, stems) if stems else "It has none: they come from long data, with id= and time=."
         raise UnknownNameError(f"{model.name} has no variable with slices named {stem!r}. {hint}")
-    if check_scale(scale) != "difference" and versus is None:
-        raise QueryError(
-            "A ratio needs a policy to compare with. Pass versus=, or {} for the natural course."
-        )
+    scale = check_scale(scale, A_POLICY * (versus is None))
     slices, ends = dict(sorted(stems[stem].items())), endings(model, absorbing)
     last = slices[max(slices)]
     numbers = measures(model, list(slices.values()), usual_event(last, ends, event))
     axis, times = pd.Index(list(slices), name="slice"), slice_times(model, list(slices))
     outcome = numbers[-1].title.replace(last.name, stem, 1)
 
-    def curve(policies: Sequence[Do], scale: str | None = None) -> Curve:
-        points, answer = _course(model, numbers, policies, scale, given, settings, level)
-        names = [words.policy_text(model, own, world_of(model, own)) for own in policies]
-        title = words.scaled_title(words.compared_text(outcome, names), check_scale(scale))
-        found = Curve(
-            words.with_given(title, given_text(model, given)),
-            outcome,
-            axis,
-            points,
-            None,
-            level,
-            [answer],
-            times,
-        )
+    def curve(policies: Sequence[Do]) -> Curve:
+        worlds = [world_of(model, policy) for policy in policies]
+        answer = compared(model, numbers[-1], policies, None, given, settings)  # which speaks for the curve
+        answers = _slices(answer, numbers, worlds, scale, given, settings)
+        names = [words.policy_text(model, *own) for own in zip(policies, worlds, strict=True)]
+        title = words.scaled_title(words.compared_text(outcome, names), scale if worlds[1:] else "difference")
+        points = Points.of(answers, level, None if worlds[1:] else numbers[-1].limits)
+        title = words.with_given(title, given_text(model, given))
+        found = Curve(title, outcome, axis, points, None, level, [answer], times)
         if not policies[1:]:
             return found
-        names = names if names[0] != names[1] else ["do", "versus"]
-        pairs = list(zip(names, policies, strict=True))
-        return replace(
-            found, scale=check_scale(scale), find_arms=lambda: {n: curve([own]) for n, own in pairs}
-        )
+        pairs = list(zip(names if names[0] != names[1] else ["do", "versus"], policies, strict=True))
+        return replace(found, scale=scale, find_arms=lambda: {name: curve([own]) for name, own in pairs})
 
-    found = curve([do, *[versus] * (versus is not None)], scale)
+    found = curve([do, *[versus] * (versus is not None)])
     if data is None:
         return found
     if given is not None:
@@ -121,61 +107,37 @@ def over_time(
     )
 
 
-def _course(
-    model: Model,
-    numbers: Sequence[Measure],
-    policies: Sequence[Do],
-    scale: str | None,
-    given: Given,
-    options: dict[str, Any],
-    level: float,
-) -> tuple[Points, Answer]:
-    """The curve, and the last slice's answer, which speaks for it."""
-    last = compared(model, numbers[-1], policies, None, given, options)
-    if scale == "odds_ratio" and numbers[-1].event is None:
-        raise QueryError(words.odds_need_an_event(numbers[-1].outcome.name))
-    worlds = [world_of(model, policy) for policy in policies]
-
-    def means(whole: Model, world: World, names: Sequence[str]) -> list[Answer]:
-        # One run of the particles passes every slice. An exact sum is for one, and so is a proof that hidden
-        # variables leave an answer identified.
-        groups = [[name] for name in names] if apart else [names]
-        own = options if apart else {**options, "method": last.method}
-        return [
-            Answer(*ask(whole, [(world, n) for n in group], [(UNTOUCHED, given)], own)) for group in groups
-        ]
-
-    job = Job(last.asked.model, last.asked.question, last.asked.columns, last.asked.settings, single=False)
-    hidden = is_fitted(model) and bool(model.report.hidden)
-    apart = hidden or (last.method == "exact" and not sums_hazards(job))
-    names = [own.name for own in numbers]
-    if not worlds[1:]:
-        return Points.of(means(numbers[0].model, worlds[0], names), level), last
-    if apart:
-        gaps: list[Answer] = [compared(model, own, policies, None, given, options) for own in numbers[:-1]]
-        gaps.append(last)
-    else:
-        whole, copies, differences = with_gaps(numbers)
-        gaps = means(whole, World({**worlds[0].settings, **dict.fromkeys(copies, worlds[1])}), differences)
-    points = Points.of(gaps, level)
-    if check_scale(scale) == "difference":
-        return points, last
-    is_first = bool(points.estimate.sum() < 0)
-    arms = means(numbers[0].model, worlds[not is_first], names)
-    arm = Points.of(arms, level)
-    value, error = scales.ratio_and_error(
-        str(scale), points.estimate, arm.estimate, is_first, points.stderr, arm.stderr
+def _slices(
+    last: Effect, numbers: Sequence[Measure], worlds: Sequence[World], scale: str, given: Given, options: Any
+) -> list[Effect]:
+    """Answers whose targets are the slices in turn, asked as the `last` slice was."""
+    model, question, _, settings = last.asked
+    # One run of the particles passes every slice. An exact sum is for one, and so is a proof that hidden
+    # variables leave an answer identified.
+    apart = (is_fitted(model) and bool(model.report.hidden)) or (
+        last.method == "exact"
+        and not sums_hazards(Job(model, question, last.asked.columns, settings, single=False))
     )
-    if not is_fitted(model):
-        return Points(value, points.lower, points.upper, error), last
-    pairs = zip(gaps, arms, strict=True)
-    lower, upper = np.hstack(
-        [
-            scales.ratio_ends(str(scale), uncertain(gap, level), uncertain(own, level), is_first, level)
-            for gap, own in pairs
-        ]
-    )
-    return Points(value, np.minimum(lower, value), np.maximum(upper, value), error), last
+    options = options if apart else {**options, "method": last.method}
+
+    def asked(whole: Model, targets: Sequence[Place], signs: Any = None) -> Effect:
+        return Effect(*ask(whole, targets, [(UNTOUCHED, given)], options, signs), last.title, numbers[-1])
+
+    def compared_in(group: Sequence[Measure]) -> Effect:
+        def arm(place: int) -> Effect:
+            return asked(model, [(worlds[place], own.name) for own in group])
+
+        if not worlds[1:]:
+            return arm(0)
+        if apart:
+            gap = asked(model, [(world, group[0].name) for world in worlds], question.signs)
+        else:
+            whole, copies, gaps = with_gaps(group)
+            both = World({**worlds[0].settings, **dict.fromkeys(copies, worlds[1])})
+            gap = asked(whole, [(both, name) for name in gaps])
+        return gap if scale == "difference" else Ratio(gap, scale, arm)
+
+    return [compared_in([own]) for own in numbers] if apart else [compared_in(numbers)]
 
 
 def _among_survivors(model: Model, number: Measure, ends: Mapping[str, Sequence[int]], options: Any) -> float:

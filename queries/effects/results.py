@@ -1,6 +1,6 @@
 """An answer that is one number: a mean, a difference of two, or their ratio."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,8 @@ from causalzoo.scm.errors import QueryError, choices
 from causalzoo.scm.model import Model
 from causalzoo.scm.values import yes_and_no
 
+A_POLICY = "a policy to compare with. Pass versus=, or {} for the natural course"
+
 
 class Effect(Answer):
     """An answer whose headline is `value`. `stderr`, `interval()` and `bounds()` are those of that number."""
@@ -48,9 +50,9 @@ class Effect(Answer):
         return self.by_target(self.values)
 
     @property
-    def values(self) -> np.ndarray | None:
-        """`value` as an array of (rows, 1)."""
-        (variable,), means, probs = self.variables, self.moments(self.estimate)[0], self.estimate.probs
+    def values(self) -> Any:
+        """`value` as an array of (rows, targets)."""
+        variable, means, probs = self.variables[0], self.moments(self.estimate)[0], self.estimate.probs
         if means is None and probs is not None and (usual := yes_and_no(variable)):
             return probs[:, [variable.codes[usual[0]]]]
         return means
@@ -80,10 +82,11 @@ class Effect(Answer):
         """This difference of two means on a `scale`."""
         if check_scale(scale) == "difference":
             return self
-        assert self.measure is not None
-        if scale == "odds_ratio" and self.measure.event is None:
-            raise QueryError(odds_need_an_event(self.measure.outcome.name))
-        return Ratio(self, str(scale))
+        ratio = Ratio(self, str(scale), self._arm)
+        if self.asked.evidence.index is None and not np.isfinite(ratio.value):
+            means = scales.both(self.value, ratio.smaller.value, ratio.is_first)
+            raise QueryError(undefined_ratio(ratio.scale, *map(float, means)))
+        return ratio
 
     def _arm(self, place: int) -> "Effect":
         return put(self.asked._replace(question=self.asked.question.terms[place]), self.measure)
@@ -92,28 +95,24 @@ class Effect(Answer):
 class Ratio(Effect):
     """The ratio of two means, or of their odds. `difference` is the same comparison as a difference.
 
-    The ratio is worked out from that and the `smaller` of the two means, which `is_first` or second.
+    The ratio is worked out from that and the `smaller` of the two means, which `is_first` or second. `arm`
+    asks for either.
     """
 
-    def __init__(self, difference: Effect, scale: str) -> None:
-        gap = _means(difference)
-        self.difference, self.scale, self.is_first = difference, scale, bool(np.nansum(gap) < 0)
-        self.smaller = difference._arm(0 if self.is_first else 1)
-        arm, errors = _means(self.smaller), (own.estimate.means_error for own in (difference, self.smaller))
+    def __init__(self, difference: Effect, scale: str, arm: Callable[[int], Effect]) -> None:
+        if scale == "odds_ratio" and difference.measure and difference.measure.event is None:
+            raise QueryError(odds_need_an_event(difference.measure.outcome.name))
+        self.difference, self.scale, self.is_first = difference, scale, bool(np.nansum(difference.values) < 0)
+        self.smaller = arm(0 if self.is_first else 1)
+        both = difference, self.smaller
+        errors = (0 if own.estimate.means_error is None else own.estimate.means_error for own in both)
         value, error = scales.ratio_and_error(
-            scale, gap, arm, self.is_first, *(0 if own is None else own for own in errors)
+            scale, difference.values, self.smaller.values, self.is_first, *errors
         )
-        if difference.asked.evidence.index is None and not np.isfinite(value).all():
-            raise QueryError(
-                undefined_ratio(scale, *map(float, scales.both(gap.item(), arm.item(), self.is_first)))
-            )
-        sampled = next((own for own in (difference, self.smaller) if own.method != "exact"), difference)
+        sampled = next((own for own in both if own.method != "exact"), difference)
         estimate = replace(sampled.estimate, domains=None, probs=None, probs_error=None, spreads=None)
-        estimate.means, estimate.means_error, estimate.couplings = (
-            value,
-            error if error.any() else None,
-            difference.coupling,
-        )
+        estimate.means, estimate.means_error = value, error if error.any() else None
+        estimate.couplings = difference.coupling
         super().__init__(
             difference.asked, estimate, scaled_title(difference.title, scale), difference.measure
         )
@@ -157,13 +156,10 @@ def given_text(model: Model, given: Given) -> str:
     return evidence_text(Asked(model, Question(()), evidence, Settings()))
 
 
-def check_scale(scale: str | None) -> str:
+def check_scale(scale: str | None, lacking: str | None = None) -> str:
+    """`lacking` says what a ratio would need, if the call compares nothing."""
     if scale is not None and scale not in scales.SCALES:
         raise QueryError(f"There is no scale {scale!r}. {choices(scale, scales.SCALES)}")
+    if lacking and scale not in (None, "difference"):
+        raise QueryError(f"A ratio needs {lacking}.")
     return scale or "difference"
-
-
-def _means(answer: Answer) -> np.ndarray:
-    means = answer.moments(answer.estimate)[0]
-    assert means is not None
-    return means

@@ -107,7 +107,7 @@ def sensitivity(effect: Effect, level: float = 0.95) -> Sensitivity:
         ratio = float(confounding.as_risk_ratio(gap.value / spread))
         limits = None if ends is None else confounding.as_risk_ratio(ends / spread)
     else:
-        ratios = effect if effect.scale == "ratio" else Ratio(gap, "ratio")
+        ratios = effect if effect.scale == "ratio" else gap.on("ratio")
         ratio, limits = ratios.value, np.array(ratios.interval(level)) if fitted else None
     reach, partial = math.nan, {}
     for name, (first, second) in change.items():

@@ -1,81 +1,56 @@
 """Six estimates in one table, with the weights and the balance behind one of them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from causalzoo.inference.estimators.balance import Balance, balance
+from causalzoo.inference.estimators.analysis import Analysis
+from causalzoo.inference.estimators.balance import Balance
 from causalzoo.inference.estimators.lines import Line
-from causalzoo.inference.estimators.records import Records
-from causalzoo.inference.estimators.stages import Stage
-from causalzoo.inference.estimators.weighting import Chances, last_weights, weights_by_stage
-from causalzoo.inference.worlds import World
 from causalzoo.queries.effects.results import Effect
 from causalzoo.queries.fitting.fitted import FittedModel
 from causalzoo.queries.fitting.results import Tabled
 from causalzoo.queries.text import estimators as words
 from causalzoo.scm.errors import QueryError
-from causalzoo.scm.values import yes_and_no
-
-
-class Weighting(NamedTuple):
-    """What IPW rests on. `counted` marks the cases of the `index` that the records hold."""
-
-    records: Records
-    stages: Sequence[Stage]
-    worlds: Sequence[World]
-    chances: Chances
-    labels: Any
-    counted: np.ndarray
-
-    def series(self, values: np.ndarray, name: str, otherwise: float) -> Any:
-        import pandas as pd
-
-        every = np.full(len(self.counted), otherwise)
-        every[self.counted] = values
-        return pd.Series(every, self.labels, name=name)
-
-    def treated(self, name: str) -> int:
-        """The state whose chance is the propensity: the one that affirms, or that `do` sets, or the last."""
-        variable, setting = self.records.model.mechanisms[name], self.worlds[0].settings.get(name)
-        if usual := yes_and_no(variable):
-            return variable.codes[usual[0]]
-        return setting if isinstance(setting, int) else len(variable.codes) - 1
-
-    def propensities(self) -> dict[str, np.ndarray]:
-        every = [(own.treatment, own.at_risk) for own in self.stages if own.treatment]
-        stages = [own for own in every if own[0] not in self.records.ends] or every
-        return {
-            n: np.where(rows, self.chances.treatments[n][:, self.treated(n)], np.nan) for n, rows in stages
-        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimators(Tabled):
-    """`baseline` names the covariates that no treatment affects, and `time_varying` the others.
+    """`effect` is the g-formula as an answer of the `fitted` model, which also gives the weights.
 
-    `effect` is the g-formula as an answer of the `fitted` model, which also gives the weights.
+    `counted` marks those of the cases, by their `labels`, that the `analysis` holds.
     """
 
     title: str
     lines: dict[str, Line]
     level: float
     explanation: list[str]
-    baseline: list[str]
-    time_varying: list[str]
     effect: Effect
     fitted: FittedModel
-    weighting: Weighting | None
+    analysis: Analysis
+    labels: Any
+    counted: np.ndarray
+
+    @property
+    def baseline(self) -> list[str]:
+        """The covariates that no treatment affects."""
+        return self.analysis.records.baseline
+
+    @property
+    def time_varying(self) -> list[str]:
+        return self.analysis.records.varying
+
+    @property
+    def weighting(self) -> Analysis | None:
+        return None if self.lines["IPW"].obstacle else self.analysis
 
     @property
     def table(self) -> Any:
         """A DataFrame by estimator. `effective` is the smaller of a contrast's two sample sizes."""
-        import pandas as pd
-
         rows = [(*line[:4], min(line.effective, default=math.nan)) for line in self.lines.values()]
         return pd.DataFrame(rows, pd.Index(list(self.lines), name="estimator"), Line._fields[:5])
 
@@ -85,34 +60,19 @@ class Estimators(Tabled):
 
         Those of each policy's followers add up to the number of cases that the estimate is for.
         """
-        own = self._weighting("weights")
-        each = [
-            last_weights(own.records, own.stages, world, own.chances).after
-            for world in own.worlds
-            if world.settings
-        ]
-        return own.series(
-            np.max(each, 0) * np.average(own.records.population, weights=own.records.weights), "weight", 0.0
-        )
+        return self._by_case(self._weighting("weights").case_weights(), "weight", 0.0)
 
     @cached_property
     def propensity(self) -> Any:
         """Each case's chance of treatment: a Series or, for several treatments, a DataFrame."""
-        import pandas as pd
-
-        own = self._weighting("propensity scores")
-        found = [own.series(values, name, math.nan) for name, values in own.propensities().items()]
+        scores = self._weighting("propensity scores").propensities()
+        found = [self._by_case(values, name, math.nan) for name, values in scores.items()]
         return pd.concat(found, axis=1) if found[1:] else found[0]
 
     @cached_property
     def balance(self) -> Any:
         """By covariate: the groups' means, and their standardised difference before and after weighting."""
-        import pandas as pd
-
-        records, stages, worlds, chances, *_ = own = self._weighting("balance table")
-        weights = [list(weights_by_stage(records, stages, world, chances)) for world in worlds]
-        treated = {name: own.treated(name) for name in records.treatments}
-        found = list(balance(records, stages, worlds, chances, weights, treated))
+        records, found = self.analysis.records, self._weighting("balance table").balance()
         index = pd.Index([words.covariate_label(records, row) for row in found], name="covariate")
         return pd.DataFrame([row[3:] for row in found], index, Balance._fields[3:], float)
 
@@ -149,7 +109,12 @@ class Estimators(Tabled):
     def notes(self) -> list[str]:
         return words.estimator_notes(self)
 
-    def _weighting(self, wanted: str) -> Weighting:
+    def _by_case(self, values: np.ndarray, name: str, otherwise: float) -> Any:
+        every = np.full(len(self.counted), otherwise)
+        every[self.counted] = values
+        return pd.Series(every, self.labels, name=name)
+
+    def _weighting(self, wanted: str) -> Analysis:
         if self.weighting is None:
             raise QueryError(
                 f"There is no IPW estimate, and so no {wanted}, since {self.lines['IPW'].obstacle}."

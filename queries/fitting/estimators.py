@@ -1,29 +1,25 @@
 """`compare_estimators`: six estimates of one policy's outcome, or of a contrast, from one data set."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from causalzoo.inference.estimators import weighting as ipw
-from causalzoo.inference.estimators.adjusting import adjusted
-from causalzoo.inference.estimators.doubly_robust import doubly_robust
+from causalzoo.inference.estimators.analysis import Analysis
 from causalzoo.inference.estimators.incidence import Ends, censored_by
-from causalzoo.inference.estimators.lines import Line, line_of
-from causalzoo.inference.estimators.records import Arm, NoEstimate, Records, records_of
-from causalzoo.inference.estimators.stages import Stage, stages_of
+from causalzoo.inference.estimators.lines import Line
+from causalzoo.inference.estimators.records import records_of
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import World
 from causalzoo.progress import watched
 from causalzoo.queries.asking import target_names
 from causalzoo.queries.effects.outcomes import measures
-from causalzoo.queries.effects.results import check_scale, compared
+from causalzoo.queries.effects.results import A_POLICY, check_scale, compared
 from causalzoo.queries.fitting.data import prepare, sliced_variables
-from causalzoo.queries.fitting.estimator_results import Estimators, Weighting
+from causalzoo.queries.fitting.estimator_results import Estimators
 from causalzoo.queries.fitting.fit import fit
 from causalzoo.queries.fitting.programs import source_of
 from causalzoo.queries.fitting.timelines import endings, usual_event
@@ -31,15 +27,13 @@ from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.estimators import NAMES, diagram_notes
 from causalzoo.scm.errors import DataError, QueryError
-from causalzoo.scm.model import Model, Variable
+from causalzoo.scm.model import Model
 from causalzoo.scm.options import check_level
 from causalzoo.scm.policy import Without
-from causalzoo.scm.values import encode, state_numbers
+from causalzoo.scm.values import encode
 
 _OF_DATA = ("cluster", "weighting")
 _OF_FIT = (*_OF_DATA, "keep", "method", "draws", "executor", "device")
-
-Found = tuple[np.ndarray, list[Arm]]  # the rows that were used, and each policy's estimate
 
 
 @watched
@@ -69,15 +63,14 @@ def compare_estimators(
     `on_treated` they are for the cases that really had what `do` sets. The model is fitted to `data` afresh,
     with the options of `fit`.
     """
-    (source, table), scale = source_of(model, data), check_scale(scale)
+    (source, table), scale = (
+        source_of(model, data),
+        check_scale(scale, None if versus is not None else A_POLICY),
+    )
     check_level(level)
     if strange := [option for option in fitting if option not in _OF_FIT]:
         raise QueryError(
             f"compare_estimators has no option {strange[0]!r}. It passes on fit's {', '.join(_OF_FIT)}."
-        )
-    if scale != "difference" and versus is None:
-        raise QueryError(
-            "A ratio needs a policy to compare with. Pass versus=, or {} for the natural course."
         )
     policies: Any = [source.story.do if do is None else do, *[versus] * (versus is not None)]
     seed, ends = int(Settings(seed=seed).seeded().seed or 0), endings(source, absorbing)
@@ -100,44 +93,17 @@ def compare_estimators(
     effect = compared(fitted, asked, policies, scale, given, {"seed": seed, "progress": progress})
 
     outcome = number.of(records.columns[name], len(cases))
-    values = (0, 1) if number.event else state_numbers(number.outcome) or outcome
-    extent, bounded = (float(np.nanmin(values)), float(np.nanmax(values))), values is not outcome
-    study = _Study(
-        replace(records, among=among), np.nan_to_num(outcome), extent if bounded else None, worlds, fitted
-    )
-
-    def line(estimator: Callable[[], Found]) -> Line:
-        try:
-            study.check_followable()
-            used, arms = estimator()
-            return line_of(arms, records.units, float(records.weights @ used), extent, bounded, scale, level)
-        except NoEstimate as reason:
-            return Line(obstacle=str(reason))
-
-    sets = [[], records.baseline, records.baseline + records.varying]
-    adjusting = {key: line(lambda: study.by_adjusting(key)) for key in dict.fromkeys(map(tuple, sets))}  # noqa: B023
+    analysis = Analysis(replace(records, among=among), worlds, outcome, number.limits, fitted, scale, level)
+    sets = [(), tuple(records.baseline), (*records.baseline, *records.varying)]
     lines = [
-        *(adjusting[tuple(own)] for own in sets),
-        line(study.by_weighting),
+        *map(cache(analysis.by_adjusting), sets),
+        analysis.by_weighting(),
         Line(effect.value, *effect.interval(level))._replace(cases=float(records.weights.sum())),
-        line(lambda: study.by_both(fitting.get("executor"))),
+        analysis.by_both(fitting.get("executor")),
     ]
-    weighting = None
-    if not lines[NAMES.index("IPW")].obstacle:
-        weighting = Weighting(
-            study.records, study.stages, worlds, study.chances, every.index, every.weights > 0
-        )
-    notes = diagram_notes(records, worlds)
-    covariates = records.baseline, records.varying
+    named, notes = dict(zip(NAMES, lines, strict=True)), diagram_notes(records, worlds)
     return Estimators(
-        effect.title,
-        dict(zip(NAMES, lines, strict=True)),
-        level,
-        notes,
-        *covariates,
-        effect,
-        fitted,
-        weighting,
+        effect.title, named, level, notes, effect, fitted, analysis, every.index, every.weights > 0
     )
 
 
@@ -175,49 +141,3 @@ def _the_treated(worlds: Sequence[World]) -> tuple[str, int]:
     ):
         raise QueryError("The effect on the treated needs do= and versus= to set one treatment to a state.")
     return settings[0]  # type: ignore[return-value]
-
-
-@dataclass
-class _Study:
-    """`outcome` is the target as a number, with 0 for a blank. It lies within any `limits`."""
-
-    records: Records
-    outcome: np.ndarray
-    limits: tuple[float, float] | None
-    worlds: Sequence[World]
-    fitted: Model
-
-    @cached_property
-    def stages(self) -> list[Stage]:
-        return stages_of(self.records)
-
-    @cached_property
-    def chances(self) -> ipw.Chances:
-        return ipw.fitted_chances(self.records, self.stages, self.fitted)
-
-    @property
-    def complete(self) -> np.ndarray:
-        return ~np.any([own.at_risk & ~own.kept for own in self.stages], 0)
-
-    def check_followable(self) -> None:
-        for name, setting in (item for world in self.worlds for item in world.settings.items()):
-            if isinstance(setting, World) or (isinstance(setting, Variable) and name in setting.parents):
-                raise NoEstimate(f"{name} is set from a value that it would have had, which no record shows")
-        if not self.records.treatments:
-            raise NoEstimate("the policy sets nothing that comes before the outcome")
-        for name in self.records.reads:
-            self.records.known(name)
-
-    def by_adjusting(self, covariates: Sequence[str]) -> Found:
-        records = self.records
-        needed = [records.target, *records.treatments, *records.reads]
-        used = np.all([*map(records.settled, needed), *map(records.known, covariates)], 0)
-        return used, adjusted(records, self.outcome, self.limits, used, self.worlds, covariates)
-
-    def by_weighting(self) -> Found:
-        lasts = (ipw.last_weights(self.records, self.stages, world, self.chances) for world in self.worlds)
-        return self.complete, [ipw.weighted(self.records, self.outcome, last) for last in lasts]
-
-    def by_both(self, executor: Executor | None) -> Found:
-        arms = doubly_robust(self.records, self.stages, self.outcome, self.limits, self.worlds, executor)
-        return self.complete, arms

@@ -9,6 +9,7 @@ import numpy as np
 
 from causalzoo.formats.columns import name_key
 from causalzoo.formats.long import split_slice
+from causalzoo.inference.regression.histories import rest_state
 from causalzoo.queries.fitting.absorption import codes_of
 from causalzoo.queries.fitting.diagrams import Diagram, split_lag
 from causalzoo.queries.fitting.formulas import Factor
@@ -92,9 +93,7 @@ def rivals(diagram: Diagram, events: Events) -> dict[str, list[str]]:
     return {key: found[key] for key in causal_order(before) if key in events}
 
 
-def gate(
-    stem: str, states: Sequence[Any], codes: Events, last: int | None, now: int, first: Sequence[str] | None
-) -> dict[str, Any]:
+def gate(stem: str, codes: Events, last: int | None, now: int, first: Sequence[str] | None) -> dict[str, Any]:
     """The fields of a `Gate`. `first` are an event's rivals, and None is for a state that only lasts."""
     earlier = () if last is None else [stem] if first is None else codes
     after = {f"{key}_{last}": codes[key] for key in earlier} | {
@@ -103,7 +102,7 @@ def gate(
     return {
         "after": after,
         "held": None if last is None else f"{stem}_{last}",
-        "rest": min(set(range(len(states))).difference(codes[stem])),
+        "rest": rest_state(codes[stem]),
         "final": codes[stem],
         "event": first is not None,
     }
@@ -136,7 +135,7 @@ def gate_wide(
                 for key in others[: others.index(stem)]
                 if plan["name"] not in diagram.parents[f"{key}_{now}"] and key not in first
             ]
-            plan.update(slice=now, gate=gate(stem, plan["states"], codes, last, now, first))
+            plan.update(slice=now, gate=gate(stem, codes, last, now, first))
             after = plan["gate"]["after"]
             plan["parents"] = [
                 key for key in plan["parents"] if key not in after or not is_settled(diagram, key, after[key])

@@ -85,7 +85,7 @@ def uncertain(answer: Answer, level: float, ends_of: Any = interval_arrays) -> U
 
 def _of_ratio(ratio: Any, level: float, ends_of: Any) -> np.ndarray:
     gap, arm = (uncertain(own, level, ends_of) for own in (ratio.difference, ratio.smaller))
-    lower, upper = ratio_ends(ratio.scale, gap, arm, ratio.is_first, level)[..., None]
+    lower, upper = ratio_ends(ratio.scale, gap, arm, ratio.is_first, level).reshape(2, *points(ratio).shape)
     return np.stack([np.minimum(lower, points(ratio)), np.maximum(upper, points(ratio))])
 
 

@@ -53,7 +53,7 @@ def unrolled(
         else:
             if key in events or key in lasting:
                 codes = ordered if key in events else lasting
-                plan["gate"] = gate(key, plan["states"], codes, t - 1 if t else None, t, first.get(key))
+                plan["gate"] = gate(key, codes, t - 1 if t else None, t, first.get(key))
             every = _informative(diagram, key, events, first, lasting)
             plan["parents"] = _parents(label, every, now, slices, varying)
             late = [own for own in every if own not in plan["parents"] and isinstance(split_lag(own)[1], int)]

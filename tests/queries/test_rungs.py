@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -109,19 +107,6 @@ def test_a_cohort_with_blanks_equals_its_rows_one_by_one(patients, monkeypatch):
         np.testing.assert_allclose(found.iloc[row], one.probs, atol=1e-12)
     monkeypatch.setattr(ragged, "MOST_CELLS", 2**17)
     np.testing.assert_allclose(audit(patients), found, atol=1e-12)
-
-
-@pytest.fixture(params=["threads", "dask"])
-def executor(request):
-    if request.param == "threads":
-        with ThreadPoolExecutor(2) as pool:
-            yield pool
-    else:
-        distributed = pytest.importorskip("distributed")
-        with distributed.Client(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as client:
-            yield client.get_executor()
 
 
 def test_an_executor_gives_the_results_of_one_process(patients, executor, monkeypatch):

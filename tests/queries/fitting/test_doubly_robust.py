@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import Executor
 
 import numpy as np
 import pandas as pd
@@ -175,3 +176,25 @@ def test_a_survival_table_gives_aalen_and_johansens_risk_or_with_an_event_remove
         assert list(table.estimate[["IPW", ROBUST]]) == pytest.approx([risk] * 2, abs=0.004)
     with pytest.raises(cz.QueryError, match="same events"):
         compared([("A", "S")], data, "S_1", {"A": 1} | removed, {"A": 0}, **layout)
+
+
+def test_folds_on_an_executor_give_the_results_of_one_process(executor):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(900) // 3, "t": np.arange(900) % 3, "L": random.normal(size=900)})
+    data["A"] = 1 * (random.random(900) < special.expit(data.L))
+    data["Y"] = data.L - data.A + random.normal(size=900)
+    data = data[(data.id % 5 > 0) | (data.t < 2)]
+    question = "Y_2", cz.every_slice("A_{t}", cz.Policy("L_{t}", lambda level: level > 0), 3), {}
+    pieces = []
+
+    class Counting(Executor):
+        def submit(self, *call):
+            pieces.append(call[1].__name__)
+            return executor.submit(*call)
+
+    here, there = (
+        compared([*TRIANGLE, ("A[t-1]", "L")], data, *question, id="id", time="t", executor=own).table
+        for own in (None, Counting())
+    )
+    assert here.equals(there) and here.estimate.notna().all()
+    assert pieces.count("_fold") == 5 and pieces.count("_held_out") >= 10

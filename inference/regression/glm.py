@@ -198,7 +198,9 @@ class Fit:
         outer, left = outer - slopes @ cross, pushes[:, common:] - steps @ cross
         further = np.zeros_like(left)
         for number, places in enumerate(self.members):
-            if len(places := places[common:] - common) and len(rows := np.flatnonzero(member == number)):
+            if len(places := places[places >= common] - common) and len(
+                rows := np.flatnonzero(member == number)
+            ):
                 own = rows[:, None], places
                 further[own] = solved(outer[places[:, None], places], left[own].T).T
         return np.hstack([steps - further @ slopes, further])

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -136,53 +136,48 @@ def unfold(model: Model, places: Iterable[Place]) -> Twin:
     """The ancestors of `places`. A variable is copied only where its parents differ between worlds."""
     unique: dict[object, Node] = {}
     at: dict[Place, Node] = {}
-    open_places: set[Place] = set()
+    waiting: dict[Place, None] = {}  # the places that have had to wait for others, in that order
 
     def node(variable: Variable, parents: tuple[Node, ...], world: World, fixed: float | None = None) -> Node:
         key = variable, parents, fixed
         return unique.get(key) or unique.setdefault(key, Node(variable, parents, world, fixed))
 
-    stack = [(place, False) for place in reversed(list(places))]
+    stack = list(places)[::-1]
     while stack:
-        place, ready = stack.pop()
-        if place in at:
+        if (place := stack.pop()) in at:
             continue
         world, name = place
         natural = model.mechanisms[name]
         setting = world.settings.get(name, natural)
-        if not ready:
-            if place in open_places:
-                raise _reads_its_effects([place for place, ready in stack if ready], place)
-            open_places.add(place)
-            stack.append((place, True))
-            stack += [(need, False) for need in _needs(place, natural, setting)[::-1] if need not in at]
-        elif setting is natural:
-            at[place] = node(natural, tuple([at[world, parent] for parent in natural.parents]), world)
+        needs = _needs(place, natural, setting)
+        found: Any = tuple(map(at.get, needs))
+        if None in found:
+            if place in waiting:
+                raise _reads_its_effects([one for one in waiting if one not in at], place)
+            waiting[place] = None
+            stack.append(place)
+            stack += needs[::-1]
         elif isinstance(setting, World):
             at[place] = at[setting, name]
-        elif isinstance(setting, Variable):
-            parents = tuple(
-                at[world, parent]
-                if parent != name
-                else node(natural, tuple(at[world, own] for own in natural.parents), world)
-                for parent in setting.parents
-            )
-            at[place] = node(setting, parents, world)
-        else:
+        elif not isinstance(setting, Variable):
             at[place] = node(natural, (), world, setting)
+        elif setting is natural or name not in setting.parents:
+            at[place] = node(setting, found, world)
+        else:
+            before = node(natural, tuple(at[world, own] for own in natural.parents), world)
+            parents = tuple(before if parent == name else at[world, parent] for parent in setting.parents)
+            at[place] = node(setting, parents, world)
     return Twin(list(unique.values()), at)
 
 
 def _needs(place: Place, natural: Variable, setting: object) -> list[Place]:
     world, name = place
-    if setting is natural:
-        return [(world, parent) for parent in natural.parents]
-    if isinstance(setting, World):
-        return [(setting, name)]
     if not isinstance(setting, Variable):
-        return []
-    names = [parent for parent in setting.parents if parent != name]
-    return [(world, parent) for parent in (*names, *(natural.parents if name in setting.parents else ()))]
+        return [(setting, name)] if isinstance(setting, World) else []
+    names = setting.parents
+    if name in names:
+        names = (*(parent for parent in names if parent != name), *natural.parents)
+    return [(world, parent) for parent in names]
 
 
 def _reads_its_effects(path: list[Place], again: Place) -> QueryError:

@@ -20,13 +20,6 @@ MOST_CELLS = 2**24
 _CHECKED_ON_LOADING = 2**16
 
 
-def law_on_grid(variable: Variable, inputs: Mapping[str, Tensor], shape: Sequence[int]) -> Law:
-    """The law for `inputs`, which broadcast to `shape`, unless its table would be too large."""
-    refuse_large(variable.name, math.prod(shape) * len(variable.states or "1"))
-    with torch.no_grad():
-        return variable.law_given(inputs)
-
-
 def refuse_large(name: str, cells: int) -> None:
     if cells > MOST_CELLS:
         raise TooLargeError(

@@ -1,5 +1,6 @@
 """A decision problem with finitely many actions, written as factors and planned once."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,9 +18,11 @@ from causalzoo.inference.planning.decisions.terms import extended, uniform_root
 from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
 from causalzoo.inference.worlds import Place, Question, World
 from causalzoo.scm.errors import ImpossibleEvidenceError, ModelError, TooLargeError
+from causalzoo.scm.expressions import evaluate
+from causalzoo.scm.laws import Deterministic
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.policy import table_mechanism
-from causalzoo.scm.tabulation import law_on_grid
+from causalzoo.scm.tabulation import refuse_large
 
 MOST_COST = 2e10  # of one contraction, in about nanoseconds
 TREMBLE = 1e-9  # the chance of a slip, which gives a value to the rows that a policy never reaches
@@ -57,21 +60,18 @@ class Diagram:
         self.shapes = [tuple(len(domain[place]) for place in family) for family in families]
         for name, axes in zip(self.names, self.axes, strict=True):
             check_rows(name, axes)
-        tables = [
-            _payoffs(model, one, [domain[p] for p in scope]) for one, scope in zip(terms, scopes, strict=True)
-        ]
-        # A power of two changes no digit.
-        self.unit = 2.0 ** math.frexp(sum(finite(np.abs(table).max()) for table in tables))[1] / STEP
+        self.unit, payoffs = _payoffs(model, terms, [[domain[place] for place in own] for own in scopes])
         self._factors = _chance(network.factors, {family[-1] for family in self._families}) + [
-            Factor(table * (1j / self.unit) + 1, tuple(map(label.__getitem__, scope)))
-            for table, scope in zip(tables, scopes, strict=True)
+            Factor(table, tuple(map(label.__getitem__, scope)))
+            for table, scope in zip(payoffs, scopes, strict=True)
         ]
         order = structure.order()
         self.order = None if order is None else self.numbers(order)
         leaves = [*self._families, *(factor.labels for factor in self._factors)]
         self.tree = planned(leaves, len(families), self._sizes, _PASSES if order else _PASSES_OF_A_SEARCH)
         self._check_size()
-        self.identities = [np.eye(shape[-1], dtype=complex) for shape in self.shapes]
+        eyes = {count: np.eye(count, dtype=complex) for count in {shape[-1] for shape in self.shapes}}
+        self.identities = [eyes[shape[-1]] for shape in self.shapes]
 
     def _check_size(self) -> None:
         width = self.tree.width
@@ -103,7 +103,8 @@ class Diagram:
 
     @cached_property
     def uniform(self) -> list[np.ndarray]:
-        return [np.full(shape, 1 / shape[-1], complex) for shape in self.shapes]
+        tables = {shape: np.full(shape, 1 / shape[-1], complex) for shape in set(self.shapes)}
+        return [tables[shape] for shape in self.shapes]
 
     @cached_property
     def start(self) -> Walk:
@@ -165,12 +166,31 @@ def _chance(factors: Sequence[Factor | Coupled], decided: set[Label]) -> list[Fa
     return kept
 
 
-def _payoffs(model: Model, term: Variable, domains: Sequence[np.ndarray]) -> np.ndarray:
-    shape, inputs = tuple(map(len, domains)), dict(model.parameter_values)
-    for later, (parent, domain) in enumerate(zip(term.parents[::-1], domains[::-1], strict=True)):
-        inputs[parent] = torch.from_numpy(domain.reshape(-1, *[1] * later))
-    table = vars(law_on_grid(term, inputs, shape))["value"].numpy()
-    return table if table.shape == shape else np.broadcast_to(table, shape)
+def _payoffs(
+    model: Model, terms: Sequence[Variable], domains: Sequence[Sequence[np.ndarray]]
+) -> tuple[float, list[np.ndarray]]:
+    """The unit of utility, and each term's message over its parents' `domains`."""
+    shapes = [tuple(map(len, own)) for own in domains]
+    for term, shape in zip(terms, shapes, strict=True):
+        refuse_large(term.name, math.prod(shape))
+    # The tables are parts of one array, so that many small ones are checked and scaled at once.
+    edges = [0, *itertools.accumulate(map(math.prod, shapes))]
+    cells = np.ones(edges[-1], complex)
+    tables = [cells[a:b].reshape(shape) for a, b, shape in zip(edges, edges[1:], shapes, strict=False)]
+    utilities = cells.imag
+    for term, own, table in zip(terms, domains, tables, strict=True):
+        grids = (torch.from_numpy(one.reshape(-1, *[1] * later)) for later, one in enumerate(own[::-1]))
+        inputs = dict(zip(term.parents[::-1], grids, strict=True))
+        inputs.update((name, model.parameter_values[name]) for name in term.parameters)
+        table.imag = evaluate(vars(term.law)["value"], inputs).detach().numpy()
+    largest = np.maximum.reduceat(np.abs(utilities), edges[:-1]).tolist()
+    if not math.isfinite(total := sum(largest)):
+        for term, table in zip(terms, tables, strict=True):
+            Deterministic(torch.tensor(table.imag)).checked(term.name, None)
+        finite(np.array(total))
+    unit = 2.0 ** math.frexp(total)[1] / STEP  # a power of two changes no digit
+    utilities /= unit
+    return unit, tables
 
 
 def finite(utilities: np.ndarray) -> np.ndarray:

@@ -126,7 +126,7 @@ class _Opener:
         if isinstance(expression.function, WeightedSum):
             return list(zip(expression.operands, expression.function.weights, strict=True))
         call = getattr(expression.function, "call", None)
-        if call is None or call.in_place or call.result.dtype == torch.bool or not self._varies(expression):
+        if call is None or call.in_place or call.result.dtype == torch.bool:
             return []
         name, operands = getattr(call.function, "__name__", "").strip("_"), iter(expression.operands)
         if name == "sum" and len(expression.operands[0].shape) == 1:
@@ -199,10 +199,12 @@ class _Weighted:
 
 def _summed(pairs: Sequence[tuple[Weight, Weight]]) -> Any:
     """The sum of some products. It is a plain number if all their factors are."""
+    if len(pairs) == 1 and pairs[0][1] == 1:
+        return pairs[0][0]
     factors = [one for pair in pairs for one in pair]
-    if not any(isinstance(one, Expression) for one in factors):
-        return sum(map(math.prod, pairs))
-    return factors[0] if factors[1:] == [1] else Call((), _Weighted(), tuple(map(_expression, factors)))
+    if any(isinstance(one, Expression) for one in factors):
+        return Call((), _Weighted(), tuple(map(_expression, factors)))
+    return sum(map(math.prod, pairs))
 
 
 def _weight(fixed: Expression) -> Weight:

@@ -40,7 +40,7 @@ SHAPED_BY_VALUES = {
 # and so is that of these, if what follows their first argument varies.
 _SIZED = {"repeat", "tile", "expand", "reshape", "view", "narrow", "topk", "split", "chunk", "new_ones"}
 # These often return their arguments as they are, which leaves nothing to write down.
-_OFTEN_IDLE = {"double", "long", "to", "broadcast_tensors"}
+_OFTEN_IDLE = {"double", "long", "to"}
 _ARRANGING = {
     *("__getitem__", "reshape", "view", "squeeze", "unsqueeze", "flatten", "unbind", "T", "index_select"),
     *("select", "split"),
@@ -143,6 +143,12 @@ class Recorder(TorchFunctionMode):
             if name == "double" and tensors[0].dtype == torch.float32:
                 return widened(tensors[0])
             return self._run(function, arguments, keywords, tensors, 0)[0]
+        if name == "broadcast_tensors":  # each result rests on its own operand alone
+            shape = tuple(function(*arguments)[0].shape)
+            return tuple(
+                one if one.shape == shape else self._call(Tensor.expand, "expand", (one, shape), {})
+                for one in tensors
+            )
         if name in _SIZED and arguments:
             sizes, keywords = map_leaves((arguments[1:], keywords), Tensor, self._fixed)
             arguments = (arguments[0], *sizes)

@@ -32,7 +32,7 @@ _ADDING = _names("add radd sub rsub subtract")
 # These move or add up their floating operands. Any other operand picks among them.
 _ARRANGING = _names(
     """neg negative pos positive sum mean cumsum diff trace stack cat concat concatenate hstack vstack
-    column_stack unsqueeze squeeze reshape view flatten ravel unflatten expand broadcast_to broadcast_tensors
+    column_stack unsqueeze squeeze reshape view flatten ravel unflatten expand broadcast_to
     t T mT transpose permute movedim swapaxes flip roll repeat tile unbind split chunk select narrow diag
     diagonal tril triu getitem setitem index_select gather take where masked_fill clone detach contiguous
     data double to cpu atleast_1d expand_as view_as reshape_as type_as"""
@@ -101,9 +101,7 @@ def spelt_out(call: Call) -> Expression | None:
 
 def unread(call: Call) -> set[int]:
     """The operands of which only the shape matters."""
-    recorded, name = _recorded(call)
-    if recorded is not None and name == "broadcast_tensors":
-        return set(range(len(call.operands))) - {recorded.part}
+    name = _recorded(call)[1]
     return {0} if name in _BY_SHAPE else {1} if name.endswith("_as") else set()
 
 

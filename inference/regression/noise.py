@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributions import Beta, Distribution, constraints
 from torch.special import ndtri
 
+from causalzoo.inference.numerics.chebyshev import interpolated
 from causalzoo.inference.regression.shapes import STEP, knot_scores, quadrature
 from causalzoo.scm.families import ZeroInflated
 from causalzoo.scm.laws import pick
@@ -109,9 +110,13 @@ class LogShaped(Scored):
         return self._logs().log_prob(value.log()) - value.log()
 
     def _logs(self) -> Shaped:
-        return Shaped(
-            loc=self.average.log() - self._log_moment(self.scale), scale=self.scale, shape=self.shape
-        )
+        if self.shape.shape[-2:-1].numel() > 1:
+            moment = self._log_moment(self.scale)
+        else:  # draws of the parameters need far fewer digits than a counterfactual at their centre
+            moment = interpolated(
+                self._log_moment, self.scale, *((40, 1e-11) if self.shape.ndim == 1 else (12, 1e-4))
+            )
+        return Shaped(loc=self.average.log() - moment, scale=self.scale, shape=self.shape)
 
     def _log_moment(self, scale: Tensor) -> Tensor:
         """log E exp(scale × Q), piece by piece."""

@@ -14,11 +14,12 @@ from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.regression.hazards import has_events
 from causalzoo.inference.regression.neighbours import Roots
-from causalzoo.inference.regression.sweeps import STRANDS, Sweep, length, sweep, systematic
+from causalzoo.inference.regression.sweeps import STRANDS, Sweep, sweep, systematic
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 2**7, 2**12
 _CLOSE = 0.1  # the particles' error in the variance of the draws, which is about what 400 draws leave anyway
-_IN_CACHE = 2**17  # particles × draws
+_IN_CACHE, _MOST_AT_ONCE = 2**17, 2**20  # particles × draws
+_FEWEST_DRAWS = 256  # at once, which share the work on the terms
 _MOST_HELD = 2**24  # particles × draws × targets
 _ENOUGH_DRAWS = 100  # to have a median
 
@@ -65,15 +66,19 @@ class Centre:
 
     def _by_mechanisms(self, draws: Mapping[str, Tensor]) -> np.ndarray:
         """(draws, rows, cells). One question doubles its particles until they are close enough."""
-        is_one, count = len(self.status) == 1, _FEWEST_PARTICLES * (1 if self.order is None else 4)
-        if is_one:
-            count = max(_MOST_PARTICLES >> (length(self.roots) - 1).bit_length(), _FEWEST_PARTICLES)
+        is_one, has_risks = len(self.status) == 1, has_events(self.roots.model)
+        if self.order is not None and not has_risks:
+            count = _MOST_PARTICLES if is_one else 4 * _FEWEST_PARTICLES
+        else:
+            # A kind of case that is rarer than 1 / √cases can do little beside the data's own error.
+            enough = 2 * np.sqrt(self.roots.population.cases.sum()) if is_one else 1
+            count = int(np.clip(2 ** np.ceil(np.log2(enough)), _FEWEST_PARTICLES, _MOST_PARTICLES))
         moved, strands = self._swept(draws, 0, count)
         most = _MOST_PARTICLES if self.order is None else min(self.order.shape[1], _MOST_PARTICLES)
         while is_one and count < most and _error(moved, strands) > _CLOSE:
             more = self._swept(draws, count, count)
             moved, strands, count = (moved + more[0]) / 2, (strands + more[1]) / 2, 2 * count
-        if has_events(self.roots.model) and len(moved) >= _ENOUGH_DRAWS:
+        if has_risks and len(moved) >= _ENOUGH_DRAWS:
             # A small hazard is convex in its coefficients, so their noise raises it. A refit would make up
             # for that in the intercept, which a draw's one Newton step does not.
             moved -= np.median(moved, 0)
@@ -87,8 +92,9 @@ class Centre:
         elif chances.shape[1] > count:  # in that order, an even sample of the rows is a stratified one
             picked = systematic(np.take_along_axis(chances, self.order, 1), count, random)
             picked = np.take_along_axis(self.order, picked, 1)
-        at_once = min(_IN_CACHE, _MOST_HELD // len(self.roots.question.targets))
-        size, moved, strands = max(at_once // (chances if picked is None else picked).size, 8), [], []
+        cells, moved, strands = (chances if picked is None else picked).size, [], []
+        most = min(_MOST_AT_ONCE, _MOST_HELD // len(self.roots.question.targets)) // cells
+        size = max(min(max(_IN_CACHE // cells, _FEWEST_DRAWS), most), 8)
         for first in range(0, len(next(iter(draws.values()))), size):
             some = {name: own[first : first + size] for name, own in draws.items()}
             found = sweep(self.roots, picked, chances, (0, start) if self.order is None else None, some)

@@ -240,19 +240,16 @@ def _planned(model: Model, term: Question) -> tuple[Course, Hazards | None, Tens
 
 def left_to_chance(roots: Roots) -> int | None:
     """How many variables are drawn beside the events, or None unless those are summed over."""
-    plans = [_planned(roots.model, term) for term in roots.question.terms] if has_events(roots.model) else []
-    if not plans or any(hazards is None for _, hazards, _ in plans):
+    if not has_events(roots.model):
         return None
-    return max(sum(node not in hazards for node in _unseen(course)) for course, hazards, _ in plans)  # type: ignore[operator]
-
-
-def length(roots: Roots) -> int:
-    """The most mechanisms that a particle passes."""
-    return max(len(_unseen(_planned(roots.model, term)[0])) or 1 for term in roots.question.terms)
-
-
-def _unseen(course: Course) -> list[Node]:
-    return [node for node in course.twin.nodes if node.has_noise and node not in course.evidence]
+    counts = []
+    for course, hazards, _ in (_planned(roots.model, term) for term in roots.question.terms):
+        if hazards is None:
+            return None
+        counts.append(
+            sum(n.has_noise and n not in hazards and n not in course.evidence for n in course.twin.nodes)
+        )
+    return max(counts)
 
 
 def _through_indicator(model: Model, term: Question) -> tuple[Question, Tensor | None]:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 
+from causalzoo.inference.numerics.chebyshev import interpolated
 from causalzoo.inference.numerics.line_search import golden_section
 from causalzoo.inference.numerics.roots import root
 from causalzoo.inference.numerics.seeds import derived, generator
@@ -30,3 +32,11 @@ def test_golden_section_finds_each_maximum():
 def test_streams_repeat_and_do_not_overlap_between_neighbouring_seeds():
     assert generator(3, "chain", 1).random() == generator(3, "chain", 1).random()
     assert len({derived(seed, "chain", chain) for seed in range(10) for chain in range(10)}) == 100
+
+
+@pytest.mark.parametrize(("function", "calls"), [(torch.exp, [20]), (torch.abs, [20, 200])])
+@torch.no_grad()
+def test_only_a_smooth_function_is_interpolated(function, calls):
+    points, sizes = torch.linspace(-1, 2, 200, dtype=torch.float64) * torch.tensor([[1], [0.5], [0]]), []
+    found = interpolated(lambda x: sizes.append(x.shape[1]) or function(x), points, 20, 1e-11)
+    assert torch.allclose(found, function(points), 0, 1e-11) and sizes == calls

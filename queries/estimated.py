@@ -14,7 +14,7 @@ from causalzoo.inference.estimates import IMPOSSIBLE, TOO_FEW_DRAWS, Estimate
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import Question
 from causalzoo.queries.evidence import Evidence
-from causalzoo.queries.series import labels_of, series_constructor
+from causalzoo.queries.series import Labels, series_constructor
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
@@ -139,14 +139,14 @@ class Estimated:
         model, question, evidence, _ = self.asked
         key = question.targets, question.signs
         if (labels := model.cache.get(key)) is None:
-            labels = labels_of(self.states or (), [variable.name for variable in self.variables])
+            labels = Labels(self.states or (), [variable.name for variable in self.variables])
             if self.has_states:
                 model.cache.put(key, labels)
         if evidence.index is None:
-            return series_constructor()(array[0].astype(float), labels)
+            return series_constructor()(array[0].astype(float), labels.index)
         import pandas as pd
 
-        return pd.DataFrame(array, evidence.index, labels.view(), copy=True)
+        return pd.DataFrame(array, evidence.index, labels.index.view(), copy=True)
 
     def by_target(self, array: np.ndarray | None) -> Any:
         """An array of (rows, targets) in the form of `mean`."""

@@ -8,22 +8,32 @@ from typing import Any
 import numpy as np
 
 
-def labels_of(states: Sequence[Hashable], names: Sequence[str]) -> Any:
-    """The Index of one variable's `states` or, where they are tuples for several, the MultiIndex."""
-    import pandas as pd
+class Labels:
+    """The `index` of one variable's states or, where they are tuples for several, the MultiIndex."""
 
-    if len(names) > 1:
-        return pd.MultiIndex.from_tuples(states, names=names)
-    # Told that they are words, pandas takes half as long.
-    kind = _type_of_words() if {*map(type, states)} == {str} else None
-    return pd.Index(states, kind, name=names[0], tupleize_cols=False)
+    def __init__(self, states: Sequence[Hashable], names: Sequence[str]) -> None:
+        import pandas as pd
+
+        self.nbytes = 64 * len(states) * len(names)  # roughly: asking pandas takes longer than building it
+        if len(names) > 1:
+            self.index = pd.MultiIndex.from_tuples(states, names=names)
+        elif {*map(type, states)} == {str}:
+            self.index = pd.Index(_words()(states), name=names[0], copy=False)
+        else:
+            self.index = pd.Index(states, name=names[0], tupleize_cols=False)
 
 
 @cache
-def _type_of_words() -> Any:
+def _words() -> Callable[[Sequence[Hashable]], Any]:
+    """Makes the array in which pandas would hold some words, in half the time that it takes to find that."""
     import pandas as pd
+    import pyarrow as pa
 
-    return pd.Index([""]).dtype
+    usual, text = pd.Index([""]), pa.large_string()
+    if int(pd.__version__.partition(".")[0]) < 3 or type(usual.array) is not pd.arrays.ArrowStringArray:
+        return list
+    kind = usual.dtype
+    return lambda states: pd.arrays.ArrowStringArray(pa.array(states, text), dtype=kind)
 
 
 @cache

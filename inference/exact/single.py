@@ -35,7 +35,7 @@ class Compiled:
         sizes = [len(model.mechanisms[name].states or ()) for _, name in question.seen]
         self.strides = [math.prod(sizes[place + 1 :]) for place in range(len(sizes))]
         if math.prod(sizes) <= _REPEATED:
-            terms = [direct.every_row(model, term, sizes) for term in question.terms]
+            terms = [direct.every_row(*_factors(model, term), sizes) for term in question.terms]
             self.table = None if None in terms else signed(self.variables, self.signs, terms)  # type: ignore[arg-type]
 
     @property
@@ -81,11 +81,11 @@ def one_row(job: Job) -> Estimate:
 
 
 def _once(job: Job, term: Question) -> Estimate:
-    network = direct.of_tables(job.model, term)
-    if network is not None and (found := direct.one_row(network, network.factors, job.values)):
+    tables = direct.of_tables(job.model, term, job.values)
+    if tables is not None and (found := direct.from_tables(tables)):
         return found
     built = _factors(job.model, term)
-    found = direct.one_row(*built, job.values) if network is None else None
+    found = direct.one_row(*built, job.values) if tables is None else None
     return found or _afford(job, Contraction(*built)).answer(job.values)
 
 

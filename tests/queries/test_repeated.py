@@ -11,7 +11,9 @@ import torch
 
 import causalzoo as cz
 from causalzoo.inference.exact import single
-from causalzoo.queries.series import series_constructor
+from causalzoo.queries.series import Labels, series_constructor
+from causalzoo.scm.tables import Table
+from causalzoo.scm.tabulation import from_tables
 from tests.oracle import brute_force, random_do, random_toy, twin_worlds
 
 
@@ -78,6 +80,28 @@ def test_changing_an_answer_harms_no_other(target):
         answer.probs.iloc[0] = answer.estimate.probs[0, 0] = 7
         answer.probs.index.names = ["renamed"] * first.index.nlevels
         answer.probs.name, answer.probs.attrs["note"] = "mine", 1
+
+
+@pytest.mark.parametrize("states", [["b", "a"], [1, 0], [True, "1"], [("a", 1), ("b", 2)]])
+def test_labels_are_those_that_pandas_would_make(states):
+    pd.testing.assert_index_equal(
+        Labels(states, ["x"]).index, pd.Index(states, name="x", tupleize_cols=False)
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_row_of_a_wide_network_agrees_with_the_planner(seed):
+    random, tables = np.random.default_rng(seed), []
+    for place in range(70):
+        parents = [tables[at] for at in random.permutation(place)[: random.integers(3)]]
+        shape = [*(len(parent.states) for parent in parents), random.integers(1, 5)]
+        probs = random.dirichlet(np.ones(shape[-1]), shape[:-1])
+        tables.append(Table(f"v{place}", tuple(range(shape[-1])), tuple(one.name for one in parents), probs))
+    model = from_tables(tables, "wide")
+    target, *seen = random.permutation(model.variables).tolist()
+    rows = cz.simulate(model, 4, seed=seed)[seen[: (5, 30, 69)[seed % 3]]]
+    alone = [cz.observe(model, target, given).probs for given in rows.to_dict("records")]
+    np.testing.assert_allclose(alone, cz.observe(model, target, rows).probs, atol=1e-12)
 
 
 def test_the_series_is_an_ordinary_one():

@@ -104,8 +104,7 @@ def encode_numbers(column: pd.Series, name: str) -> np.ndarray:
         if (wrong := np.flatnonzero(np.isinf(result))).size:
             raise DataError(f"{cell_place(column, name, wrong)}: {_no_number(float(result[wrong[0]]), [])}")
         return result
-    mark, stored = column.attrs.get("decimal"), codes_of(column)
-    if mark != UNKNOWN and not stored and (plain := _plain_numbers(column, mark == ",")) is not None:
+    if (plain := plain_numbers(column)) is not None:
         return plain
     if holds_dates(column):
         result = days(column, MISSING_MARKERS)
@@ -115,9 +114,9 @@ def encode_numbers(column: pd.Series, name: str) -> np.ndarray:
                 "or leave the cell empty."
             )
         return result
-    positions, values = distinct_values(column)
+    (positions, values), stored = distinct_values(column), codes_of(column)
     values = without_unit([stored.get(value, value) for value in values] if stored else values)
-    mark = mark or decimal_mark(value for value in values if isinstance(value, str))
+    mark = column.attrs.get("decimal") or decimal_mark(value for value in values if isinstance(value, str))
     found = [_numbers_in(value, mark) for value in values]
     result = np.array([*(each[0] if len(each) == 1 else np.inf for each in found), np.nan]).take(positions)
     if (wrong := np.flatnonzero(np.isinf(result))).size:
@@ -219,17 +218,20 @@ def _is_missing(value: object) -> bool:
     return not isinstance(value, str) and pd.isna(value) is True
 
 
-def _plain_numbers(column: pd.Series, decimal_comma: bool) -> np.ndarray | None:
+def plain_numbers(column: pd.Series) -> np.ndarray | None:
     """A column of text in which every cell is blank or an ungrouped finite number, else None."""
+    if (mark := column.attrs.get("decimal")) == UNKNOWN or codes_of(column):
+        return None
     try:
         cells = pa.array(column.array, from_pandas=True)
         if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
             return None
         cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA", "."], cells.type)), None, cells)
-        if decimal_comma:
+        if mark == ",":
             if pc.any(pc.match_substring(cells, ".")).as_py():
                 return None
             cells = pc.replace_substring(cells, ",", ".")
+        pc.cast(cells[:100], pa.float64())  # Arrow would try every cell of a column of words before it fails
         result = pc.cast(cells, pa.float64())
     except (pa.ArrowException, OverflowError):
         return None

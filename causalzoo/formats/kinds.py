@@ -17,6 +17,7 @@ from causalzoo.formats.columns import (
     codes_of,
     distinct_values,
     encode_numbers,
+    plain_numbers,
     without_unit,
 )
 from causalzoo.formats.dates import holds_dates
@@ -149,9 +150,8 @@ def _labels(column: pd.Series, discrete: bool) -> list[Any] | None:
         return _of_numbers(column.to_numpy(float, na_value=np.nan), discrete)
     if not discrete and holds_dates(column):
         return None
-    values = [
-        v for v in distinct_values(column)[1] if (v.strip() if isinstance(v, str) else pd.isna(v) is not True)
-    ]
+    values = distinct_values(column)[1] if discrete else _telling_values(column)
+    values = [one for one in values if (one.strip() if isinstance(one, str) else pd.isna(one) is not True)]
     if values and all(isinstance(value, bool | np.bool_) for value in values):
         return [False, True]
     if values and all(isinstance(value, Real) for value in values):
@@ -161,6 +161,16 @@ def _labels(column: pd.Series, discrete: bool) -> list[Any] | None:
         for value in sorted(map(_plain, values), key=lambda v: -len(str(v)))
     }
     return [text if isinstance(value, str) else value for text, value in sorted(texts.items())]
+
+
+def _telling_values(column: pd.Series) -> list[Any]:
+    """The distinct values or, of many plain numbers with no code among them, a few and the blanks' marks."""
+    some = distinct_values(column.iloc[:MOST_STATES])[1][: 5 * _MANY_NUMBERS]
+    if sum(_is_like_number(str(one)) for one in some) >= _MANY_NUMBERS:
+        numbers = plain_numbers(column)
+        if numbers is not None and not column.str.fullmatch(r"0\d+", na=False).any():
+            return some + distinct_values(column[np.isnan(numbers)])[1]
+    return distinct_values(column)[1]
 
 
 def _plain(label: Any) -> Any:

@@ -329,3 +329,11 @@ def test_dates_give_the_same_times_as_text_and_as_timestamps():
         with pytest.raises(cz.DataError, match="holds dates"):
             FollowUp(times, [])
     assert Panel(None, pd.Series(["2024-03", "2024-02"])).slice.tolist() == [1, 0]
+
+
+def test_the_last_cell_of_a_long_column_of_numbers_still_counts(saved):
+    start = "Dose,Size\n" + "".join(f"{n + 1},{'ab'[n % 2]}\n" for n in range(1200))
+    assert kinds(cz.read_table(saved(start + "NA,NA\n"))) == {"Dose": None, "Size": ("a", "b")}
+    for last, words in (("02139,a\n", "different labels"), ("high,a\n", "Line 1202")):
+        with pytest.raises(cz.DataError, match=words):
+            kinds(cz.read_table(saved(start + last)))

@@ -14,21 +14,11 @@ from causalzoo.queries.decisions.optimum import Optimum
 from causalzoo.queries.decisions.problems import Reads, Task, cuts_of, named, reads_of
 from causalzoo.queries.decisions.readings import with_readings
 from causalzoo.queries.decisions.tables import PolicyTable
-from causalzoo.queries.decisions.utility import (
-    Utility,
-    expected,
-    finite_number,
-    method_of,
-    own_utility,
-)
+from causalzoo.queries.decisions.utility import Utility, expected, finite_number, method_of, own_utility
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
-from causalzoo.queries.text.decisions import (
-    information_notes,
-    information_rows,
-    information_title,
-)
+from causalzoo.queries.text.decisions import information_notes, information_rows, information_title
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.scm.reading import as_model
 

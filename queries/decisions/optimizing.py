@@ -14,11 +14,7 @@ from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.optimum import Optimum
 from causalzoo.queries.decisions.problems import Posed, Reads, Task, cuts_of, pose, reads_of
 from causalzoo.queries.decisions.tables import PolicyTable
-from causalzoo.queries.decisions.utility import (
-    Utility,
-    expected,
-    own_utility,
-)
+from causalzoo.queries.decisions.utility import Utility, expected, own_utility
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source

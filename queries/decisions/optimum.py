@@ -8,11 +8,7 @@ from causalzoo.inference.planning.decisions.row_counts import with_cases
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.queries.decisions.problems import Posed, Task
 from causalzoo.queries.decisions.tables import PolicyTable
-from causalzoo.queries.text.decisions import (
-    framed,
-    optimum_notes,
-    optimum_title,
-)
+from causalzoo.queries.text.decisions import framed, optimum_notes, optimum_title
 from causalzoo.queries.text.display import Page, Printed
 
 

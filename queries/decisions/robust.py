@@ -16,11 +16,7 @@ from causalzoo.queries.decisions.utility import Utility, finite_number, method_o
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do
 from causalzoo.queries.rungs import Source
-from causalzoo.queries.text.decisions import (
-    robust_notes,
-    robust_rows,
-    robust_title,
-)
+from causalzoo.queries.text.decisions import robust_notes, robust_rows, robust_title
 from causalzoo.queries.text.display import Page, Printed, method_text
 from causalzoo.queries.text.phrases import listed
 from causalzoo.scm.errors import QueryError

@@ -13,11 +13,7 @@ from causalzoo.queries.decisions.utility import Mean, Utility, expected, method_
 from causalzoo.queries.evidence import Given
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source
-from causalzoo.queries.text.decisions import (
-    transport_notes,
-    transport_rows,
-    transport_title,
-)
+from causalzoo.queries.text.decisions import transport_notes, transport_rows, transport_title
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model

@@ -12,9 +12,7 @@ from causalzoo.inference.planning.processes import chains
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.results import label_index
 from causalzoo.queries.text.display import Page, Printed
-from causalzoo.queries.text.processes import (
-    chain_page,
-)
+from causalzoo.queries.text.processes import chain_page
 from causalzoo.scm.errors import DataError, ModelError, QueryError, TooLargeError
 from causalzoo.scm.labelled import is_labelled
 from causalzoo.scm.states import State

@@ -11,12 +11,7 @@ from causalzoo.inference.planning.processes.records import MDP, Graph
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.policies import STEP
 from causalzoo.queries.text.display import Page, Printed
-from causalzoo.queries.text.processes import (
-    bounded_page,
-    controller_page,
-    evaluation_page,
-    optimal_page,
-)
+from causalzoo.queries.text.processes import bounded_page, controller_page, evaluation_page, optimal_page
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.states import State
 

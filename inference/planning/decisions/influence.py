@@ -27,6 +27,10 @@ from causalzoo.scm.tabulation import refuse_large
 MOST_COST = 2e10  # of one contraction, in about nanoseconds
 TREMBLE = 1e-9  # the chance of a slip, which gives a value to the rows that a policy never reaches
 _PASSES, _PASSES_OF_A_SEARCH = 32, 1024  # to plan for
+_INFINITE = (
+    "The utility is infinite for some actions or outcomes, so it has no mean. Use a large finite "
+    "penalty, or leave those actions out through ranges= or actions=."
+)
 
 Choices = list[np.ndarray]  # for each decision, the place of its action in each row
 
@@ -184,10 +188,10 @@ def _payoffs(
         inputs.update((name, model.parameter_values[name]) for name in term.parameters)
         table.imag = evaluate(vars(term.law)["value"], inputs).detach().numpy()
     largest = np.maximum.reduceat(np.abs(utilities), edges[:-1]).tolist()
-    if not math.isfinite(total := sum(largest)):
+    if not math.isfinite(2 * (total := sum(largest)) / STEP):
         for term, table in zip(terms, tables, strict=True):
             Deterministic(torch.tensor(table.imag)).checked(term.name, None)
-        finite(np.array(total))
+        raise InfiniteUtility(_INFINITE)
     unit = 2.0 ** math.frexp(total)[1] / STEP  # a power of two changes no digit
     utilities /= unit
     return unit, tables
@@ -195,8 +199,5 @@ def _payoffs(
 
 def finite(utilities: np.ndarray) -> np.ndarray:
     if not np.isfinite(utilities).all():
-        raise InfiniteUtility(
-            "The utility is infinite for some actions or outcomes, so it has no mean. Use a large finite "
-            "penalty, or leave those actions out through ranges= or actions=."
-        )
+        raise InfiniteUtility(_INFINITE)
     return utilities

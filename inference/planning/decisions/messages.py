@@ -19,7 +19,6 @@ from causalzoo.inference.exact.ordering import Tree
 STEP = 2.0**-80
 _ONE = np.ones((), complex)
 
-
 # A kernel, the two edges whose messages it multiplies, and the edge that gets the result.
 _Step = tuple[Kernel, int, int, int]
 

@@ -197,7 +197,7 @@ class _Weighted:
         return not any(position % 2 for position in positions)
 
 
-def _summed(pairs: Sequence[tuple[Weight, Weight]]) -> Any:
+def _summed(pairs: Sequence[tuple[Any, Any]]) -> Any:
     """The sum of some products. It is a plain number if all their factors are."""
     if len(pairs) == 1 and pairs[0][1] == 1:
         return pairs[0][0]

@@ -277,6 +277,12 @@ def test_evidence_tells_of_the_noise_in_the_utility():
     assert best.value == pytest.approx(1.7)
 
 
+def test_a_weight_too_large_to_scale_is_refused():
+    with pytest.raises(cz.ModelError, match="infinite"):
+        cz.optimize(oil, {"Profit": 1e290}, WILDCAT)
+    assert cz.optimize(oil, {"Profit": 1e280}, WILDCAT).value == pytest.approx(22.5e280)
+
+
 def test_a_weighted_utility_of_normals_has_an_exact_mean():
     found = cz.decide(gamble, "Buy", {"Gain": 2, "Worth": -0.5}, given={"Signal": 2.0})
     assert found.method == "exact" and found.means == pytest.approx([-0.5, 0.9])

@@ -5,6 +5,7 @@ that cause both, and ask for the average effect in the population.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,15 +133,18 @@ DESIGNS |= {
 }
 
 
-@design("clusters")
-def clusters(random: np.random.Generator) -> Study:
-    """Fifty clinics of unequal size, each of which treats all its patients or none."""
-    clinic = np.arange(50).repeat(random.integers(10, 50, 50))
-    size = random.normal(size=50)
-    a, x = (random.random(50) < expit(size / 2))[clinic] * 1, random.normal(size=len(clinic))
-    y = a + x + 0.5 * size[clinic] + random.normal(0, 0.6, 50)[clinic] + random.normal(size=len(clinic))
+def clusters(count: int, random: np.random.Generator) -> Study:
+    """Clinics of unequal size, each of which treats all its patients or none. At least two do each."""
+    clinic = np.arange(count).repeat(random.integers(10, 50, count))
+    size = random.normal(size=count)
+    treats = np.append([0, 0, 1, 1], random.random(count - 4) < expit(size[4:] / 2))
+    a, x = treats[clinic], random.normal(size=len(clinic))
+    y = a + x + 0.5 * size[clinic] + random.normal(0, 0.6, count)[clinic] + random.normal(size=len(clinic))
     data = pd.DataFrame({"clinic": clinic, "size": size[clinic], "x": x, "a": a, "y": y})
     return Study(data, [("size", "a"), ("size", "y"), ("x", "y"), ("a", "y")], 1.0, {"cluster": "clinic"})
+
+
+DESIGNS |= {"clusters": partial(clusters, 50), "ten clusters": partial(clusters, 10)}
 
 
 @design("survey weights")

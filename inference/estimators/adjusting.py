@@ -56,7 +56,7 @@ def adjusted(
             for n, own in (inputs.columns | settings).items()
         }
         means = fits[key].mean(columns, copies * len(rows)).reshape(copies, -1).mean(0)
-        shifts, value = records.units.shifts(DRAWS), float(shares @ means)
+        shifts, value = records.units.shifts(DRAWS, student=False), float(shares @ means)
         moves = fits[key].moves(columns, np.tile(shares / copies, copies), shifts, records.units.seed)
         # A state that no follower has lies outside what the regression can speak for.
         beyond = max(

@@ -44,7 +44,9 @@ def line_of(
     slopes, sizes = signs * scales.slope(scale, values), np.array([arm.effective for arm in arms])
     influence = slopes @ np.array([arm.influence for arm in arms])
     if moves := [slope * arm.moves for slope, arm in zip(slopes, arms, strict=True) if arm.moves is not None]:
-        variance = np.var(units.shifts(len(moves[0])) @ (units.fold() @ influence) + np.sum(moves, 0))
+        variance = np.var(
+            units.shifts(len(moves[0]), student=False) @ (units.fold() @ influence) + np.sum(moves, 0)
+        )
     elif units.clusters is None:
         variance = np.square(units.loadings * influence).sum()
     else:

@@ -53,23 +53,35 @@ class Units:
         """
         return self.weights if self.survey or self.clusters is not None else np.sqrt(self.weights)
 
+    @cached_property
+    def freedom(self) -> float:
+        """The degrees of freedom of a variance over the units: Kish's effective count of them, less 1."""
+        sizes = self.loadings if self.clusters is None else np.bincount(self.clusters, self.weights)
+        return max(float(self.weights.sum() ** 2 / max((sizes**2).sum(), 1e-300)) - 1, 1.0)
+
     def fold(self, cases: np.ndarray | None = None) -> Any:
         """The (units, rows) matrix that adds up rows of scores. `cases` gives each row's case."""
-        cases = np.arange(len(self.weights)) if cases is None else cases
-        places = self.of_case[cases], np.arange(len(cases))
         from scipy import sparse
 
-        return sparse.csr_array((self.loadings[cases], places), (self.count, len(cases)))
+        cases = np.arange(len(self.weights)) if cases is None else cases
+        entries = self.loadings[cases], self.of_case[cases], np.arange(len(cases) + 1)
+        return sparse.csc_array(entries, (self.count, len(cases)))
 
-    def shifts(self, draws: int) -> np.ndarray:
+    def shifts(self, draws: int, student: bool = True) -> np.ndarray:
         """(draws, units) of weights less 1, as in a Bayesian bootstrap. They are the same at every call.
 
-        An estimate moves by `shifts @ fold() @ scores` times the inverse of its curvature.
+        An estimate moves by `shifts @ fold() @ scores` times the inverse of its curvature. How much units
+        vary is itself estimated, so each draw has its own scale, which gives the tails of `student`'s t.
         """
         random = generator(self.seed, "shifts")
         if (self.loadings == self.weights).all():
-            return random.standard_exponential((draws, self.count)) - 1
-        # A count's weight is the sum of its cases', and so is nearer to normal.
-        cases = np.full(self.count, np.inf)
-        np.minimum.at(cases, self.of_case, np.maximum(self.weights, 1))
-        return (random.standard_gamma(cases, (draws, self.count)) - cases) / np.sqrt(cases)
+            shifts = random.standard_exponential((draws, self.count))
+            shifts -= 1
+        else:
+            # A count's weight is the sum of its cases', and so is nearer to normal.
+            cases = np.full(self.count, np.inf)
+            np.minimum.at(cases, self.of_case, np.maximum(self.weights, 1))
+            shifts = (random.standard_gamma(cases, (draws, self.count)) - cases) / np.sqrt(cases)
+        if student:
+            shifts *= np.sqrt(self.freedom / random.chisquare(self.freedom, (draws, 1)))
+        return shifts

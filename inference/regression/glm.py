@@ -258,24 +258,25 @@ class Fit:
 
     @cached_property
     def _pulls(self) -> tuple[np.ndarray, np.ndarray]:
-        """The units' scores, and a root of the variance that the prior and the unseen noise add to them."""
+        """Each unit's score, as it would be had the fit not seen that unit, and a root of the variance that
+        the prior and the unseen noise add.
+        """
         variance = self._unseen_noise() + np.diag(self.penalty)
-        return self._unit_scores(), np.linalg.cholesky(variance * self.dispersion)
+        scores, leverages = self.unit_scores()
+        return scores / (1 - leverages)[:, None], np.linalg.cholesky(variance * self.dispersion)
 
-    def _unit_scores(self) -> np.ndarray:
-        """(units, terms): each unit's score, as it would be had the fit not seen that unit."""
+    def unit_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """(units, terms) of scores, and each unit's leverage in the direction in which it pulls the fit."""
         cases, units = self.sample.cases, self.sample.units
         scores: Any = sum(
             block.sums(units.fold(cases[rows]) * self.scores[rows]) for rows, block in self.design
         )
-        # A unit's leverage, in the direction in which it pulls the fit.
         pulls, held = scores @ self.inverse, np.zeros(units.count)
         own = np.where(units.loadings == units.weights, units.weights, 1)[cases] * self.curvatures
         for rows, block in self.design:
             unit = units.of_case[cases[rows]]
             held += np.bincount(unit, own[rows] * block.paired(pulls, unit) ** 2, units.count)
-        leverage = held / np.maximum(np.einsum("up,up->u", pulls, scores), 1e-300)
-        return scores / (1 - leverage.clip(0, 0.9))[:, None]
+        return scores, (held / np.maximum(np.einsum("up,up->u", pulls, scores), 1e-300)).clip(0, 0.9)
 
     def _unseen_noise(self) -> np.ndarray:
         """The variance that the residuals cannot show, because the fit follows them.

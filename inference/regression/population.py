@@ -61,7 +61,7 @@ class Population:
     def __call__(self, shifts: Tensor) -> Tensor:
         """The rows' chances."""
         flat = shifts.detach().cpu().numpy().reshape(-1, shifts.shape[-1])
-        weights = np.maximum(self.weights + flat @ self.loadings, 0)
+        weights = np.maximum(self.weights + flat @ self.loadings, 1e-9 * self.weights)
         return (
             torch.as_tensor(weights / weights.sum(1, keepdims=True))
             .to(shifts)

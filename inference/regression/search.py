@@ -210,7 +210,7 @@ class _Pool:
 
     def __init__(self, search: Search, terms: list[Term]) -> None:
         fit, sample, kept = search.fit, search.sample, len(search.widths)
-        self.terms, self.dispersion = terms, fit.dispersion
+        self.terms, self.dispersion, self.freedom = terms, fit.dispersion, sample.units.freedom
         self.offered = np.array([term in search.offered for term in terms], bool)
         self.costs = np.array([search.dictionary.cost(term) for term in terms]) * ~self.offered
         information, columns = sample.weights * fit.curvatures, sample.columns.design([*terms, ()])
@@ -244,7 +244,9 @@ class _Pool:
         information = np.maximum(np.where(self.inside, 1 / diagonal, diagonal) / self.penalty - 1, 0)
         fitted = self.matrix[:-1, -1] ** 2 / (diagonal * self.dispersion)
         shrunk = (1 + information) / (self.effects + information)
-        return (fitted * shrunk / self.effects - np.log1p(information / self.effects)) / 2 - self.costs
+        # The design effect is itself an estimate, so the ratio is Student's.
+        gain = (self.freedom + 1) * np.log1p(fitted * shrunk / (self.effects * self.freedom))
+        return (gain - np.log1p(information / self.effects)) / 2 - self.costs
 
     def _redraw(self, place: int | None, noise: np.ndarray | float) -> float:
         """Take a term out, and put in the best or none. With Gumbel noise that is a Gibbs step."""
@@ -285,7 +287,7 @@ class _Pool:
 
 
 def _design_effects(fit: Fit, columns: np.ndarray, root: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """From the residuals that each term would leave, each as if its own row had not been fitted."""
+    """From the residuals that each term would leave, each as if its own unit had not been fitted."""
     sample = fit.sample
     residuals = (root * fit.scores / fit.curvatures / np.sqrt(fit.dispersion)).astype(np.float32)
     columns /= np.sqrt(np.einsum("pr,pr->p", columns, columns))[:, None] + np.float32(1e-30)
@@ -295,8 +297,10 @@ def _design_effects(fit: Fit, columns: np.ndarray, root: np.ndarray, inside: np.
     scores += residuals
     columns *= shares
     scores *= columns
-    np.square(columns, out=columns)
-    scores /= np.subtract(1, columns, out=columns).clip(0.01, 1, out=columns)
+    leverages = np.square(columns, out=columns)
     if sample.nested:
-        scores = (sample.units.fold(sample.cases).sign().astype(np.float32) @ scores.T).T
+        fold = sample.units.fold(sample.cases).sign().astype(np.float32)
+        scores, leverages = scores @ fold.T, leverages @ fold.T
+        scores /= np.sqrt(1 - fit.unit_scores()[1])
+    scores /= np.subtract(1, leverages, out=leverages).clip(0.01, 1, out=leverages)
     return np.maximum(np.einsum("pr,pr->p", scores, scores), 1).astype(float)

@@ -1,6 +1,7 @@
 """A diagram's default fit, on data whose truth is known and that a normal, linear fit gets wrong."""
 
 import json
+from concurrent.futures import Executor
 
 import h5netcdf
 import numpy as np
@@ -192,6 +193,32 @@ def test_clusters_and_repeated_visits_get_the_interval_of_their_means(random, lo
     assert tuple(found) == pytest.approx(
         stats.ttest_ind(means[1::2], means[::2]).confidence_interval(), abs=0.05
     )
+
+
+def test_few_clusters_get_students_interval_about_the_jackknifes_error(random):
+    clinic = np.arange(180) // 30
+    data = pd.DataFrame(
+        {"clinic": clinic, "a": clinic % 2, "y": random.normal(random.normal(size=6)[clinic])}
+    )
+    model = fitted([("a", "y")], data, {"cluster": "clinic", "draws": 8000})
+    arms = data.groupby("clinic").y.mean().to_numpy().reshape(3, 2)
+    error = np.linalg.norm(arms - arms.mean(0)) / 2
+    assert np.ptp(effect(model).interval()) == pytest.approx(2 * stats.t.ppf(0.975, 5) * error, rel=0.1)
+
+
+def test_an_executor_learns_the_mechanisms_of_one_process(random, executor):
+    data = curved(random, 400).assign(w=random.normal(size=400), m=random.lognormal(size=400))
+    data = data.mask((random.random(data.shape) < 0.1) & (data.columns == "w"))
+    edges, work = [*TRIANGLE, ("z", "m"), ("m", "y"), ("w", "y")], []
+
+    class Counting(Executor):
+        def submit(self, *piece):
+            work.append(piece)
+            return executor.submit(*piece)
+
+    here, there = (fitted(edges, data, {"draws": 100, "executor": own}) for own in (None, Counting()))
+    assert len(work) > 5 and here.draws.keys() == there.draws.keys()
+    assert all(np.array_equal(here.draws[name], there.draws[name]) for name in here.draws)
 
 
 def test_the_units_of_the_outcome_do_not_matter(random):

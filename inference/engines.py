@@ -61,9 +61,10 @@ class Job:
 
     def take(self, rows: np.ndarray | slice) -> "Job":
         """Some rows of a cohort."""
-        count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
-        start = self.start + (rows.start if isinstance(rows, slice) else 0)
-        return replace(self, values=[column[rows] for column in self.values], rows=count, start=start)
+        if not isinstance(rows, slice):
+            return replace(self, values=[column.take(rows) for column in self.values], rows=len(rows))
+        values, count = [column[rows] for column in self.values], len(range(self.rows)[rows])
+        return replace(self, values=values, rows=count, start=self.start + rows.start)
 
     def afford(self, cost: float) -> None:
         """Decline an exact answer that takes `cost` for each row and draw, if sampling is much cheaper."""

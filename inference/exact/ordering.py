@@ -16,6 +16,7 @@ from causalzoo.inference.exact.factors import Label
 
 MOST_WIDTH = 2**26  # cells of one intermediate result: 512 MiB
 MOST_FOLDED = 2**18  # cells of a table that is worked out once for all values of its slots
+_MOST_RAGGED = 2**21  # the same, where it spares the rows their entries
 _PLANNING_COST = 40_000  # of trying a simple order, for each factor, in the unit of `Tree.cost`
 MOST_ORDERS = 24
 HOPELESS = 2**31  # cells of a result, past which an order is not followed to its end
@@ -68,7 +69,9 @@ def plan(
     candidates = orders([labels for labels, _ in leaves], sizes, kept, usual, frozenset(blanks))
     best = Tree([], math.inf, math.inf)
     for tried, order in enumerate(candidates, start=1):
-        for lengths in (sizes, usual)[: 1 + bool(blanks)]:
+        # The first orders tell whether ragged slots pay.
+        both = blanks and (tried <= 4 or not best.merges)
+        for lengths in (sizes, usual) if both else (usual if best.ragged else sizes,):
             merger = _Merger(leaves, sizes, lengths, kept, rows, frozenset(blanks))
             tree = merger.follow(order, best.cost if best.width <= MOST_WIDTH else math.inf)
             best = min(tree, best, key=lambda one: (one.width > MOST_WIDTH, one.cost))
@@ -251,7 +254,7 @@ class _Merger:
             size = cells * combinations
             return size if combinations == 1 or size <= min(MOST_FOLDED, cells * max(self.rows, 4)) else 0
         size = self._whole(labels) * combinations
-        return size if size <= min(MOST_FOLDED, (cells + _RAGGED_ENTRY) * self.rows + _RAGGED_STEP) else 0
+        return size if size <= min(_MOST_RAGGED, (cells + _RAGGED_ENTRY) * self.rows + _RAGGED_STEP) else 0
 
     def _merge(self, left: _Operand, right: _Operand | None) -> _Operand:
         other = left if right is None else right

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from operator import itemgetter
 from typing import Any
 
@@ -57,6 +57,7 @@ class Program:
         self._column = {slot: slot for slot in network.slots if tree.ragged or slot not in network.blanks}
         self._column |= {code: label for label, code in self._code.items()}
         self._product = log_product if self._in_logs else product
+        self._sum = partial(log_sum, library=backend.library) if self._in_logs else backend.library.sum
         self._steps: list[Callable[[list[Any], Codes], Any]] = []
         self._scale, self.nbytes = Scale(arithmetic), 0
         operands: list[Any] = list(factors)
@@ -192,12 +193,10 @@ class Program:
 
     def _summed(self, operand: _Operand, last: int) -> _Operand:
         """The operand summed over the `last` slots of its scope."""
-        library = self._backend.library
-        add = partial(log_sum, library=library) if self._in_logs else library.sum
 
         def total(registers: list[Any], block: Codes) -> Any:
             array, registers[operand.register] = registers[operand.register], None
-            return block.within(operand.scope).summed(array, last, add, self._backend)
+            return block.within(operand.scope).summed(array, last, self._sum, self._backend)
 
         return self._emit(total, operand.labels, operand.floor, operand.scope[:-last])
 
@@ -207,10 +206,7 @@ class Program:
         pair = [left] if right is None else [left, right]
         ended = sorted({x for one in pair for x in one.labels + one.scope if x in self._code} - kept)
         if folded and self._fit_a_table(pair):
-            result = self._fold(left, right, kept.union(ended))
-            for place, label in enumerate(ended, start=1):
-                result = self._fold(result, self._mask(label), kept.union(ended[place:]))
-            return result
+            return reduce(self._coded, ended, self._fold(left, right, kept.union(ended)))
         if self._ragged:
             held = {label for one in pair for label in self._scope(one)}
             result = self._multiply(left, right, kept, (*sorted(held & kept), *ended))
@@ -225,6 +221,13 @@ class Program:
                 masked = self._fold if holder.array is not None and size <= self._rows else self._multiply
                 pair[holder is not pair[0]] = masked(holder, self._mask(label), frozenset(holder.labels))
         return self._in_range(self._multiply(pair[0], pair[1] if pair[1:] else None, kept))
+
+    def _coded(self, table: _Operand, label: Label) -> _Operand:
+        """A table summed over `label` for the code of a blank, and as it is for the other codes."""
+        axis = table.labels.index(label)
+        total = self._sum(table.array, axis)[(*[slice(None)] * axis, None)]
+        labels = (*table.labels[:axis], self._code[label], *table.labels[axis + 1 :])
+        return _Operand(labels, table.floor, self._backend.library.concatenate([total, table.array], axis))
 
     def _masking_cost(self, operand: _Operand) -> tuple[bool, int]:
         slots, free = self._split(operand.labels)

@@ -69,7 +69,8 @@ def test_cohorts_are_exact_on_every_route(zeros, monkeypatch):
                 patch.setattr(ordering, "_PLANNING_COST", -1)
                 patch.setattr(ordering, "MOST_ORDERS", 2)
                 patch.setattr(ordering, "_RAGGED_DIGIT", -1e9 if ragged else 1e9)
-                patch.setattr(ordering, "MOST_FOLDED", [0, 12, 2**18][trial % 3])
+                for limit in ("MOST_FOLDED", "_MOST_RAGGED"):
+                    patch.setattr(ordering, limit, [0, 12, 2**18][trial % 3])
                 one = Contraction(network, network.factors, 4096, shares, "cpu" if device else None)
             one._programs |= {"down": None} if in_logs else {}
             found = normalised(network, one.run_rows(codes, len(cohort))).probs

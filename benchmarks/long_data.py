@@ -19,6 +19,7 @@ from benchmarks.timing import Row, best_time
 VISITS, MONTHS, SIMULATED = 7, 120, 10_000
 PAST = ["L1[t-1]", "L2[t-1]", "A[t-1]", "L3", "t"]
 PARENTS = {"L1": PAST, "L2": [*PAST, "L1"], "A": [*PAST, "L1", "L2"], "Y": ["L1", "L2", "A", "L3", "t"]}
+EDGES = [(parent, child) for child, own in PARENTS.items() for parent in own]
 RULES: list[Callable[[Any], Any]] = [lambda l2: l2 > np.inf, lambda l2: l2 > -np.inf, lambda l2: l2 > 0]
 NUMBERS, GROUPS = (
     ["age", "smokeintensity", "smokeyrs", "wt71"],
@@ -46,15 +47,16 @@ def run() -> Iterator[Row]:
             yield Row(f"{work} ({case})", "with intervals", "statsmodels", own, taken, target, gap)
 
 
-def cohort(count: int) -> pd.DataFrame:
+def cohort(count: int, visits: int = VISITS) -> pd.DataFrame:
     """Shaped like pygformula's example: a coin, a number and a treatment at each visit, and one baseline."""
     random = np.random.default_rng(0)
     l3, (l1, l2, a), going, rows = random.normal(size=count), np.zeros((3, count)), np.ones(count, bool), []
-    for t in range(VISITS):
+    base = -2.4 - np.log(visits / VISITS)  # so that about as many reach the end of any study
+    for t in range(visits):
         l1 = 1 * (random.random(count) < expit(l1 + 0.3 * l2 - 0.5 * a - 0.3))
         l2 = 0.5 * l2 + 0.5 * l1 - 0.6 * a + 0.2 * l3 + random.normal(size=count)
         a = 1 * (random.random(count) < expit(a + 0.5 * l1 + 0.6 * l2 - 0.5))
-        y = 1 * (random.random(count) < expit(0.4 * l1 + 0.4 * l2 + 0.2 * l3 - 0.6 * a - 2.4))
+        y = 1 * (random.random(count) < expit(0.4 * l1 + 0.4 * l2 + 0.2 * l3 - 0.6 * a + base))
         rows.append(
             pd.DataFrame({"id": range(count), "t": t, "L1": l1, "L2": l2, "L3": l3, "A": a, "Y": y})[going]
         )
@@ -63,11 +65,10 @@ def cohort(count: int) -> pd.DataFrame:
 
 
 def our_risks(data: pd.DataFrame, formulas: bool) -> np.ndarray:
-    edges = [(parent, child) for child, own in PARENTS.items() for parent in own]
     written = {child: " + ".join(own) for child, own in PARENTS.items() if formulas}
     families = {"L2": "normal"} if formulas else {}
     built = cz.from_edges(
-        edges, data, formulas=written, families=families, id="id", time="t", absorbing={"Y": 1}
+        EDGES, data, formulas=written, families=families, id="id", time="t", absorbing={"Y": 1}
     )
     fitted = cz.fit(built, data, seed=0, progress=False)
     settings = [0, 1, cz.Policy("L2_{t}", RULES[2])]

@@ -1,4 +1,4 @@
-"""Each verb at its usual size and at ten times that: in rows, slices, variables and posterior draws.
+"""Each verb at its usual size and at ten times that: in rows, slices, visits, variables and posterior draws.
 
 python -m benchmarks.scale
 """
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 import causalzoo as cz
+from benchmarks.long_data import EDGES, RULES, cohort
 
 DO = {"PressorGiven_1": "Yes"}
 QUIET: Any = {"progress": False}
@@ -49,6 +50,26 @@ def by_slices(slices: int) -> dict[str, Work]:
         "fit to 500 rows": lambda: cz.fit(model, table, seed=0, **QUIET).draws,
         "optimize": lambda: cz.optimize(model).value,
         "attribute": lambda: cz.attribute(model, given=dead, **QUIET),
+    }
+
+
+def by_visits(visits: int) -> dict[str, Work]:
+    """A diagram of 2,500 cases with two covariates that vary, and a policy that reads one of them."""
+    table, policy = cohort(2500, visits), cz.every_slice("A_{t}", cz.Policy("L2_{t}", RULES[2]), visits)
+
+    def fit() -> cz.Model:
+        model = cz.from_edges(EDGES, table, id="id", time="t", absorbing={"Y": 1})
+        return cz.fit(model, table, seed=0, **QUIET)
+
+    def risk() -> tuple[Any, str]:
+        answer = cz.intervene(fitted, f"Y_{visits - 1}", policy, seed=0, **QUIET)
+        return answer.interval(), repr(answer)
+
+    fitted = fit()
+    return {
+        "diagram and fit": fit,
+        "a policy's risk and interval, printed": risk,
+        "its curve and band, printed": lambda: repr(cz.over_time(fitted, "Y", policy, seed=0, **QUIET)),
     }
 
 
@@ -104,6 +125,7 @@ def main() -> None:
     for what, works, usual in (
         ("rows", by_rows, 100_000),
         ("slices", by_slices, 12),
+        ("visits", by_visits, 12),
         ("variables", by_variables, 100),
         ("draws", by_draws, 1000),
     ):

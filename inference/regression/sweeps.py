@@ -57,10 +57,10 @@ class _Anchored(Particles):
             size = math.prod(self.shape)
             found = self._hazards.value(node, self.values, self._ahead, self._reader(node), size)
             return Averaged(found.chances()) if node.variable.states and node in course.targets else found
-        is_coin = node.has_noise and len(node.variable.states or ()) == 2
-        if is_coin and not any(
-            n in course.evidence or n in course.leaves for n in course.copies[node.variable]
-        ):
+        copies = (
+            course.copies[node.variable] if node.has_noise and len(node.variable.states or ()) == 2 else ()
+        )
+        if copies and course.leaves.isdisjoint(copies) and course.evidence.keys().isdisjoint(copies):
             return self._tossed(node).long()
         return super()._value(node)
 
@@ -88,10 +88,11 @@ class _Anchored(Particles):
         return value
 
     def _law(self, node: Node, trial: Mapping[Node, Tensor] | None = None) -> Any:
-        if isinstance(node.variable, Regressed) and node.variable.states and self.shape[0] > 1:
-            return evaluate(
-                node.variable.law, self._reader(node, trial)
-            )  # its chances sum to 1 by their form
+        variable = node.variable
+        # A learned family's chances sum to 1 by their form, and a policy's were checked at the centre.
+        is_sound = isinstance(variable, Regressed) or variable is not self._model.mechanisms[variable.name]
+        if self.shape[0] > 1 and is_sound and isinstance(variable.law, Discrete):
+            return evaluate(variable.law, self._reader(node, trial))
         return super()._law(node, trial)
 
     def _may_weigh(self, node: Node, chance: Tensor) -> bool:
@@ -101,9 +102,8 @@ class _Anchored(Particles):
         """Each particle must stay with its row."""
 
     def _drawn(self, node: Node, law: Any) -> Tensor:
-        if not (
-            isinstance(law, Discrete) and self._may_weigh(node, law.probs[..., 0]) and _is_reached(law.probs)
-        ):
+        is_open = isinstance(law, Discrete) and self._may_weigh(node, law.probs[..., 0])
+        if not (is_open and _is_reached(law.probs)):
             return super()._drawn(node, law)
         value = super()._drawn(node, type(law)(law.probs[:1]))
         chances = law.log_prob(value)

@@ -43,6 +43,8 @@ def shaped(answer: Answer, ends: Any) -> Any:
         return Interval(lower, upper)
     import pandas as pd
 
+    if lower.ndim == 1:
+        return pd.DataFrame(np.stack([lower.to_numpy(), upper.to_numpy()], 1), lower.index, Interval._fields)
     return pd.concat({"lower": lower, "upper": upper}, axis=1)
 
 
@@ -57,7 +59,8 @@ def interval_arrays(answer: Answer, level: float = 0.95) -> tuple[np.ndarray, np
         if answer.scale != "difference":
             ends = _of_ratio(answer, level, interval_arrays)
         else:
-            ends = _bounds(answer, level) if _reach(answer).unidentified else _from_draws(answer, level)
+            reach = _reach(answer)
+            ends = _bounds(answer, level) if reach.unidentified else _from_draws(answer, level, reach)
         known[level] = np.where(answer.estimate.status[:, None] == 0, ends, np.nan)
     return tuple(known[level].copy())
 
@@ -89,14 +92,14 @@ def _of_ratio(ratio: Any, level: float, ends_of: Any) -> np.ndarray:
     return np.stack([np.minimum(lower, points(ratio)), np.maximum(upper, points(ratio))])
 
 
-def _from_draws(answer: Answer, level: float) -> np.ndarray:
+def _from_draws(answer: Answer, level: float, reach: Any) -> np.ndarray:
     rows = answer.asked.rows
     if rows == 1:
         ends = _central(answer_draws(answer), level)
     else:
         first, inverse = distinct_rows(answer.asked.columns, rows)
         ends = np.concatenate([_central(part, level) for part in replicates(answer, first)], 1)[:, inverse]
-    return _widened(answer, ends, points(answer), _reach(answer).totals[:, 2:])
+    return _widened(answer, ends, points(answer), reach.totals[:, 2:])
 
 
 def _central(values: np.ndarray, level: float) -> np.ndarray:

@@ -110,14 +110,11 @@ def evidence(model: Model, texts: Iterable[str], flag: str = "--given") -> dict[
     given = {}
     for variable, parts in conditions.items():
         (sign, value), *others = parts
-        if (
-            sign == "="
-            and match_state(variable.states or (), value) is None
-            and isinstance(_json(value), dict)
-        ):
+        weights = _json(value) if match_state(variable.states or (), value) is None else None
+        if sign == "=" and isinstance(weights, dict):
             if others:
                 raise QueryError(f"{variable.name} has a likelihood and other evidence. Keep one.")
-            given[variable.name] = likelihood(_json(value))
+            given[variable.name] = likelihood(weights)
             continue
         found = (_numbers if variable.states is None else _states)(variable, parts)
         if isinstance(found, list | set) and not found:

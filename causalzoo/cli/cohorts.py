@@ -23,10 +23,10 @@ from causalzoo.inference.worlds import Question
 from causalzoo.progress import progress_bar
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.evidence import Likelihood
-from causalzoo.queries.ranges import Range, ranges_of
+from causalzoo.queries.ranges import ranges_of
 from causalzoo.queries.text.answers import row_notes
 from causalzoo.queries.text.display import columns_text, method_text, number_text
-from causalzoo.queries.text.phrases import coupling_text, listed
+from causalzoo.queries.text.phrases import assumed_couplings, listed
 from causalzoo.queries.text.ranges import beside
 from causalzoo.scm.errors import DataError, QueryError, UnknownNameError, choices
 from causalzoo.scm.model import Model
@@ -85,17 +85,20 @@ def answer_cohort(
                 writer.write(pd.concat([chunk, new], axis=1))
                 tally.add(answers, ranges)
                 advance(len(chunk))
-    last = list(answers)[-1]
+    ending, last = answers.popitem()
     ignored = [name for name in chunk.columns if name not in {*used.values(), *arguments.ignore}]
     notes = [
         *row_notes(tally.rows, tally.impossible, tally.unanswered, ignored),
         *remarks,
-        *_notes(answers[last], ranges[last], tally),
+        method_text(last.asked.model, tally.method, tally.stderr),
+        *assumed_couplings(tally.couplings),
+        *tally.meanings,
+        *beside(last.asked.model.caveats(last), ranges[ending]),
+        *_pitfalls(last.asked.question, used),
     ]
-    notes += _pitfalls(answers[last].asked.question, used)
     if renamed := [new for name, new in names.items() if new != name]:
         notes.append(f"The cohort already had such columns, so the new ones are {listed(renamed)}.")
-    return _summary(arguments, answers[last].title, tally, names, ignored, notes)
+    return _summary(arguments, last.title, tally, names, ignored, notes)
 
 
 @contextlib.contextmanager
@@ -138,12 +141,6 @@ def _evidence(chunk: pd.DataFrame, used: dict[str, str], given: dict[str, Any]) 
     for name, value in given.items():
         rows[name] = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), [value])
     return rows
-
-
-def _notes(last: Answer, ranges: list[Range], tally: Tally) -> list[str]:
-    method = method_text(last.asked.model, tally.method, tally.stderr)
-    coupling = [f"Coupling assumed: {coupling_text(tally.couplings)}."] if tally.couplings else []
-    return [method, *coupling, *tally.meanings, *beside(last.asked.model.caveats(last), ranges)]
 
 
 def _pitfalls(question: Question, used: dict[str, str]) -> list[str]:

@@ -84,7 +84,7 @@ def most_probable(arguments: Namespace) -> Output:
     return Output(lambda: rewrapped(found), lambda: picked(found, "values probability log_probability"))
 
 
-def _altered(arguments: Namespace, imagined: bool) -> tuple[Model, list[str], Any, dict[str, Any]]:
+def _altered(arguments: Namespace, imagined: bool) -> tuple[Model, Any, Any, dict[str, Any]]:
     """Without --do or --policy the model's own question fills in what is left out, as in `compare`."""
     model = model_of(arguments)
     targets, do, given = targets_of(model, arguments), do_of(model, arguments), given_of(model, arguments)

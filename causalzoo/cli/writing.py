@@ -6,7 +6,7 @@ from argparse import Namespace
 from causalzoo import loading
 from causalzoo.cli.inputs import do_of, given_of, model_of
 from causalzoo.cli.terminal import Output
-from causalzoo.inference.batches import progress_bar
+from causalzoo.progress import progress_bar
 from causalzoo.queries import simulation
 from causalzoo.scm.errors import QueryError
 

@@ -87,7 +87,9 @@ def encode_states(column: pd.Series, name: str, states: Sequence[State]) -> np.n
         # The whole column goes by its codes, since a label such as "1" may belong to another code.
         by_code = [_state_code(states, kinds, stored.get(value, value), mark) for value in values]
         lookup = lookup if _NO_STATE in by_code else by_code
-    codes = np.array([*lookup, BLANK], dtype=np.min_scalar_type(-max(len(states), 2) - 1)).take(positions)
+    kind = np.min_scalar_type(-max(len(states), 2) - 1)
+    in_order = lookup == list(range(len(lookup)))
+    codes = positions.astype(kind) if in_order else np.array([*lookup, BLANK], kind).take(positions)
     if _NO_STATE in lookup and (wrong := np.flatnonzero(codes == _NO_STATE)).size:
         value = values[positions[wrong[0]]]
         raise DataError(

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from causalzoo.formats import formulas, r_tables
+from causalzoo.formats import r_tables
+from causalzoo.formats.formula_injection import restore
 from causalzoo.formats.headers import (
     HEADER_WITHIN,
     SAMPLE_ROWS,
@@ -58,7 +59,7 @@ def read_delimited(path: Path, expected: Collection[str], encoding: str | None) 
         while True:
             position, following = raw.tell(), next(blocks, "")
             columns, numbers, lines, following = _parse(block, following, done, dialect, layout)
-            frame = data_rows(layout, [formulas.restore(column) for column in columns], numbers)
+            frame = data_rows(layout, [restore(column) for column in columns], numbers)
             frame.attrs["progress"] = position / size if size and following else 1.0
             yield frame
             block, done, last = following, done + lines, frame if len(frame) else last
@@ -103,7 +104,7 @@ def _survey(path: Path, lines: list[str], expected: Collection[str]) -> tuple[_D
     first = lines[start + ends[0]] if start + ends[0] < len(lines) else ""
     if r_tables.has_row_names(str(path), rows, first.startswith('"'), dialect.separator, expected):
         header, rows[0] = 0, ["", *rows[0]]
-    rows[header] = formulas.restore(pa.array(rows[header], pa.string())).to_pylist()
+    rows[header] = restore(pa.array(rows[header], pa.string())).to_pylist()
     # Semicolons stand in for commas where the comma is the decimal mark, and 1.234 may then be a thousand.
     usual_mark = UNKNOWN if dialect.separator == ";" else LIKELY_POINT
     return dialect, plan_layout(str(path), "line", rows[header:], expected, usual_mark), start + ends[header]

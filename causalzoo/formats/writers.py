@@ -6,6 +6,7 @@ import gzip
 import io
 import math
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from causalzoo.formats import formulas
 from causalzoo.formats.atomic import atomic_path
+from causalzoo.formats.formula_injection import defuse
 from causalzoo.formats.paths import FilePath, checked_extension
 from causalzoo.scm.errors import DataError
 
@@ -41,8 +42,7 @@ class TableWriter:
         if frame.index.names not in ([None], ["line"], ["row"]):
             frame = frame.reset_index(allow_duplicates=True)
         names = [str(name) for name in frame.columns]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
+        for twice in (name for name, count in Counter(names).items() if count > 1):
             raise DataError(f"Cannot write {self._path} with two columns called {twice!r}. Rename one.")
         if self.columns not in (None, names):
             raise DataError(f"Cannot write {self._path}: the columns changed from {self.columns} to {names}.")
@@ -105,7 +105,7 @@ def _text_sink(path: Path, kind: str) -> Iterator[Sink]:
         nonlocal started
         if not started:
             header = io.StringIO()
-            names = formulas.defuse(pa.array(table.column_names, pa.string())).to_pylist()
+            names = defuse(pa.array(table.column_names, pa.string())).to_pylist()
             csv.writer(header, delimiter=separator).writerow(names)
             file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             started = True
@@ -148,7 +148,7 @@ def _spreadsheet_safe(cells: pa.Array) -> pa.Array:
         return cells
     if pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_duration(kind):
         cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-    return formulas.defuse(cells.cast(pa.large_string()))
+    return defuse(cells.cast(pa.large_string()))
 
 
 @contextlib.contextmanager

@@ -1,13 +1,13 @@
 """The part of a diagram that fits in a readable figure: a few time slices, or a neighbourhood."""
 
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 import networkx as nx
 
+from causalzoo.formats.long import split_slice
 from causalzoo.inference.identification.walks import reach
 
 _MOST_REPEATS = 8
@@ -44,15 +44,15 @@ def excerpt(graph: nx.DiGraph, marked: list[str], most: int, most_slices: int) -
     return _neighbourhood(graph, marked, most // 3)
 
 
-def slot_of(name: object) -> Slot | None:
+def _slot_of(name: object) -> Slot | None:
     """The stem and the time of a variable named `Name_t`."""
-    match = re.fullmatch(r"(.+)_(0|[1-9][0-9]{0,8})", str(name))
-    return Slot(match[1], int(match[2]), int(match[2])) if match else None
+    found = split_slice(str(name))
+    return found and Slot(*found, found[1])
 
 
 def _time_slots(graph: nx.DiGraph) -> dict[str, Slot]:
     """The slots of the variables named `Name_t`, or nothing if the numbers do not behave like time."""
-    slots = {name: slot for name in graph if (slot := slot_of(name))}
+    slots = {name: slot for name in graph if (slot := _slot_of(name))}
     repeats = Counter(slot.stem for slot in slots.values())
     repeated = {slot.first for slot in slots.values() if repeats[slot.stem] > 1}
     slots = {name: slot for name, slot in slots.items() if slot.first in repeated}
@@ -94,7 +94,7 @@ def _without_repeats(graph: nx.DiGraph, marked: list[str]) -> Excerpt:
     """Of many numbered variables with the same causes and effects, such as readings, only a few."""
     alike = defaultdict(list)
     for name in graph:
-        if slot := slot_of(name):
+        if slot := _slot_of(name):
             alike[slot.stem, frozenset(graph.pred[name]), frozenset(graph.succ[name])].append(name)
     shown: dict[str, Hashable] = {name: name for name in graph}
     notes: list[str] = []

@@ -72,7 +72,7 @@ def draw_forest(
     truth: float | None = None,
 ) -> Axes:
     """A line for each label. `points` holds the estimates, and then the ends of their intervals."""
-    (estimate, lower, upper), places = points[:3], np.arange(len(labels))
+    (estimate, lower, upper), places = points[:3], range(len(labels))
     with style.chart(given, (6.8, 1.4 + 0.36 * len(labels)), title) as (ax, keys):
         ax.scatter(estimate, places, color=colours)
         ax.update_datalim([(end, 0) for end in (*lower, *upper)])  # which skips those that are not finite
@@ -84,7 +84,8 @@ def draw_forest(
         if truth is not None:
             keys["the truth"] = ax.axvline(truth, color=style.INK, linestyle="--", linewidth=1, zorder=1)
         _no_effect(ax, "x", scale)
-        ax.hlines(places, *np.clip([lower, upper], *ax.set_xlim(ax.get_xlim())), colours)
+        left, right = np.clip([lower, upper], *ax.set_xlim(ax.get_xlim()))
+        ax.hlines(places, left, right, colours)
         style.rows(ax, list(map(style.shortened, labels)))
         style.xlabel(ax, label + f", with its {100 * level:g}% interval" * bool(np.isfinite(upper).any()))
     return ax

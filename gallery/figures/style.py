@@ -121,7 +121,7 @@ def _legend(ax: Axes, keys: Keys) -> None:
     drop = 26 + 12.5 * len(ax.get_xlabel().splitlines())
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     columns = max(1, int(_letters(ax) * 1.2 // (max(map(len, labels)) + 6)))
-    place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "borderaxespad": 0}
     made = ax.legend(keys.values(), [" "] * len(labels), ncols=columns, fontsize=9, borderpad=0, **place)
     # Set afterwards, so that labels with `$` or a leading underscore appear as written.
     for text, label in zip(made.get_texts(), labels, strict=True):

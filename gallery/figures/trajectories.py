@@ -8,15 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from causalzoo.formats.long import split_slice
 from causalzoo.gallery.figures import style
-from causalzoo.gallery.figures.excerpt import slot_of
 from causalzoo.gallery.figures.readings import read
 from causalzoo.queries.asking import Options
 from causalzoo.queries.evidence import Given, is_cohort
 from causalzoo.queries.interventions import Do, world_of
 from causalzoo.queries.rungs import Source, counterfactual
 from causalzoo.queries.text.display import label_text
-from causalzoo.queries.text.phrases import world_text
+from causalzoo.queries.text.effects import policy_text
 from causalzoo.scm.errors import QueryError, UnknownNameError, choices
 from causalzoo.scm.model import Model
 from causalzoo.scm.reading import as_model
@@ -57,7 +57,7 @@ def draw_trajectories(
     model = as_model(model)
     if is_cohort(given):
         raise QueryError("Trajectories are drawn for one case. Pass one row, as in given=cohort.iloc[0].")
-    names, change = _names_by_time(model, stem), _change_text(model, do)
+    names, change = _names_by_time(model, stem), policy_text(model, do, world_of(model, do))
     variable, times = model.mechanisms[next(iter(names.values()))], np.array(list(names))
     states = variable.states
     if state is not None and states is None:
@@ -65,7 +65,7 @@ def draw_trajectories(
     column = None if state is None else int(encode(variable, state))
     courses = [_course(model, list(names.values()), world, given, options) for world in (None, do)]
     subject = stem if state is None else f"P({stem} = {label_text(state)})"
-    with style.chart(ax, (7.2, 3.6), f"{subject} as it was, and {change}") as (ax, keys):
+    with style.chart(ax, (7.2, 3.6), f"{subject} as it was, and under {change}") as (ax, keys):
         if states is None:
             keys |= _bands(ax, times, courses)
         elif column is None:
@@ -73,7 +73,7 @@ def draw_trajectories(
         else:
             keys |= _lines(ax, times, [course[:, column] for course in courses])
             ax.set(ylim=(-0.04, 1.04), ylabel="probability")
-        if treated := sorted({slot.first for name in do or () if (slot := slot_of(name))}):
+        if treated := sorted({own[1] for name in do or () if (own := split_slice(str(name)))}):
             look: dict[str, Any] = {"clip_on": False, "zorder": 4, "transform": ax.get_xaxis_transform()}
             (keys["intervention"],) = ax.plot(treated, [0] * len(treated), "^", color=style.DOING, **look)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -81,19 +81,11 @@ def draw_trajectories(
     return ax
 
 
-def _change_text(model: Model, do: Do) -> str:
-    world = world_of(model, do)
-    if 0 < len(world.settings) <= 2:
-        return f"had {world_text(model, world)}"
-    named = (f"under the policy “{name}”" for name, own in model.policies.items() if own == do)
-    return next(named, "under the intervention")
-
-
 def _names_by_time(model: Model, stem: str) -> dict[int, str]:
-    slots = {name: slot for name in model.mechanisms if (slot := slot_of(name))}
-    found = sorted((slot.first, name) for name, slot in slots.items() if slot.stem == stem)
+    slices = {name: own for name in model.mechanisms if (own := split_slice(name))}
+    found = sorted((time, name) for name, (own, time) in slices.items() if own == stem)
     if not found:
-        stems = dict.fromkeys(slot.stem for slot in slots.values())
+        stems = dict.fromkeys(own for own, _ in slices.values())
         raise UnknownNameError(
             f"{model.name} has no variables {stem}_0, {stem}_1, ... {choices(stem, stems)}"
         )

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from causalzoo.gallery.pages.walkthroughs import Walkthrough
-from causalzoo.inference.batches import progress_bar
+from causalzoo.inference.batches import cores
+from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import ModelError
 
 MOST_WORKERS = 4  # each pays for importing torch
@@ -50,7 +51,6 @@ def _failed(walkthrough: Walkthrough, reason: str) -> ModelError:
 
 @contextlib.contextmanager
 def _workers(folder: Path, scripts: list[Path]) -> Iterator[list[subprocess.Popen]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     command = [sys.executable, "-m", "causalzoo.gallery.pages.worker", str(folder), *map(str, scripts)]
     search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     environment = {**os.environ, "MPLBACKEND": "agg", "OMP_NUM_THREADS": "1", "PYTHONPATH": search_path}
@@ -58,7 +58,7 @@ def _workers(folder: Path, scripts: list[Path]) -> Iterator[list[subprocess.Pope
     with (folder / ".log").open("ab") as log:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         try:
-            for _ in range(min(cores, MOST_WORKERS, len(scripts))):
+            for _ in range(min(cores(), MOST_WORKERS, len(scripts))):
                 workers.append(subprocess.Popen(command, cwd=folder, env=environment, **streams))
             yield workers
         finally:

@@ -16,12 +16,7 @@ from causalzoo.queries.effects.sensitivity import sensitivity
 from causalzoo.queries.evidence import is_cohort
 from causalzoo.queries.fitting.estimators import compare_estimators
 from causalzoo.queries.text.display import Page, frame_rows
-from causalzoo.scm.errors import (
-    NotExactError,
-    QueryError,
-    SamplingError,
-    TooLargeError,
-)
+from causalzoo.scm.errors import NotExactError, QueryError, SamplingError, TooLargeError
 
 _REFUSALS = (NotExactError, QueryError, SamplingError, TooLargeError)
 _NEEDS_DATA = (
@@ -46,12 +41,8 @@ def sections(comparison: Ladder, level: float, data: Any, reading: Mapping[str, 
     if others or not comparison.do or is_cohort(comparison.given) or not comparison.has_diagram:
         return
     do, versus, given = comparison.do, comparison.versus, comparison.given
-    shared: Any = {
-        "event": comparison.event,
-        "level": level,
-        "seed": settings.seed,
-        "progress": settings.progress,
-    }
+    shared: Any = {"event": comparison.event, "level": level, "seed": settings.seed}
+    shared["progress"] = settings.progress
     (treatment, value), *more = do.items()
     if not more and model.states(treatment) is None and isinstance(value, int | float):
         yield _section(

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from causalzoo.gallery.pages.controls import MOST_MENUS, Menu, menus_for, treatments_for
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.worlds import UNTOUCHED, Allowed
+from causalzoo.progress import progress_bar
 from causalzoo.queries.comparisons.comparing import compare, usual_alternative
 from causalzoo.queries.comparisons.ladder import Ladder
 from causalzoo.queries.comparisons.small_cells import cases_with, conditions_of

@@ -10,7 +10,7 @@ from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.worlds import UNTOUCHED
 from causalzoo.queries.estimated import Asked, Estimated
 from causalzoo.queries.text.display import MOST_LINES, Page, exact_text, label_text, number_text, sampled_how
-from causalzoo.queries.text.phrases import coupling_text, evidence_text, listed, world_text
+from causalzoo.queries.text.phrases import assumed_couplings, evidence_text, listed, world_text
 from causalzoo.scm.values import yes_and_no
 
 _SLIGHT = 0.1  # of an interval's half width
@@ -115,17 +115,10 @@ def absence_notes(answer: Estimated) -> list[str]:
 def explanation_page(asked: Asked, values: Mapping[str, Any], probability: float) -> Page:
     changes = world_text(asked.model, next((w for w, _ in asked.question.targets), UNTOUCHED))
     seen = evidence_text(asked)
-    title = (
-        "The most probable explanation"
-        + f" under do({changes})" * bool(changes)
-        + f", given {seen}" * bool(seen)
-    )
+    under, given = f" under do({changes})" * bool(changes), f", given {seen}" * bool(seen)
     rows = [[name, label_text(value)] for name, value in values.items()]
-    return (
-        title,
-        rows,
-        [f"All of these together have the probability {probability:.4g}.", exact_text(asked.model)],
-    )
+    sentences = [f"All of these together have the probability {probability:.4g}.", exact_text(asked.model)]
+    return f"The most probable explanation{under}{given}", rows, sentences
 
 
 def coupling_notes(answer: Estimated) -> list[str]:
@@ -135,7 +128,7 @@ def coupling_notes(answer: Estimated) -> list[str]:
         # A difference of means is the same under every coupling, unless evidence ties the worlds together.
         joined = bool(question.evidence)
     if answer.coupling and (joined or question.signs is None):
-        return [f"Coupling assumed: {coupling_text(answer.coupling)}."]
+        return assumed_couplings(answer.coupling)
     return ["Coupling: none matters here, since no noise has to be carried between worlds."] if joined else []
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.queries.text.answers import cohort_notes
 from causalzoo.queries.text.display import Page, label_text, method_text
-from causalzoo.queries.text.phrases import coupling_text, listed
+from causalzoo.queries.text.phrases import assumed_couplings, listed
 from causalzoo.queries.text.ranges import without_interval
 from causalzoo.scm.policy import Policy, Under
 
@@ -30,7 +30,7 @@ def attribution_notes(result: Any) -> list[str]:
         sentences.append("A correlation is undefined where a variable or the outcome is never seen to vary.")
     if result.unsearched:
         sentences.append(f"No other value is known for {listed(result.unsearched)}: name one in repairs=.")
-    sentences += [f"Coupling assumed: {coupling_text(result.coupling)}."] if result.coupling else []
+    sentences += assumed_couplings(result.coupling)
     if is_fitted(model):
         sentences.append(f"See .interval() for uncertainty. The rest concerns {result.ranking[0]}.")
     return sentences + without_interval(model.caveats(result.first))

@@ -6,7 +6,7 @@ from typing import Any
 from causalzoo.inference.worlds import World
 from causalzoo.queries.text.display import number_text
 from causalzoo.queries.text.phrases import world_text
-from causalzoo.scm.model import Model, Variable
+from causalzoo.scm.model import Model
 
 SCALE_WORDS = {"difference": "difference", "ratio": "ratio", "odds_ratio": "odds ratio"}
 _SHOWN_ROWS = 10
@@ -16,17 +16,7 @@ def policy_text(model: Model, policy: Mapping[str, Any] | None, world: World) ->
     if not world.settings:
         return "the natural course"
     names = (name for name, own in model.story.policies.items() if own == policy)
-    first, *others = sorted(world.settings, key=model.position.__getitem__)
-    rule, stem = world.settings[first], first.rpartition("_")[0]
-    text = world_text(model, world, 3)
-    if stem and others[1:] and all(name.startswith(f"{stem}_") for name in others):
-        is_alike = (
-            own == rule or (isinstance(own, Variable) and isinstance(rule, Variable))
-            for own in world.settings.values()
-        )
-        if all(is_alike):
-            text = f"{first} to {world_text(model, World({others[-1]: world.settings[others[-1]]}))}"
-    return next(names, f"do({text})")
+    return next(names, f"do({world_text(model, world, 3)})")
 
 
 def compared_text(outcome: str, policies: Sequence[str]) -> str:

@@ -38,10 +38,8 @@ def world_text(model: Model, world: World, most: int = 8) -> str:
         return getattr(world.settings[name], "agent", None) is not None, model.position[name]
 
     # Many slices that are set alike are told once, by the first and the last.
-    texts, alike = (
-        {name: one(name, world.settings[name]) for name in sorted(world.settings, key=turn)},
-        dict[object, list[str]](),
-    )
+    texts = {name: one(name, world.settings[name]) for name in sorted(world.settings, key=turn)}
+    alike: dict[object, list[str]] = {}
     for name, text in texts.items():
         stem, _, number = name.rpartition("_")
         alike.setdefault((stem, text.removeprefix(name)) if number.isdecimal() else name, []).append(name)
@@ -110,3 +108,7 @@ def coupling_text(couplings: dict[str, str]) -> str:
         f"{COUPLINGS[kind]} for {listed((name for name, own in couplings.items() if own == kind), 4)}"
         for kind in kinds
     )
+
+
+def assumed_couplings(couplings: dict[str, str]) -> list[str]:
+    return [f"Coupling assumed: {coupling_text(couplings)}."] if couplings else []

@@ -74,6 +74,17 @@ def test_numbers_get_a_mean_and_its_error(cli):
     assert out["stderr"][0] == 0 < out["stderr"][2] < 0.05
 
 
+def test_the_number_of_threads_changes_no_seeded_answer(cli, monkeypatch):
+    Path("rows.csv").write_text("H,Y\n" + "".join(f"{n},\n" for n in range(9)))
+    written = []
+    for threads in (1, 3):
+        monkeypatch.setattr(cohorts, "_THREADS", threads)
+        cli.text("observe m.py:primer X --cohort rows.csv -o out.csv --seed 1 --method sample --samples 4096")
+        written.append(pd.read_csv("out.csv"))
+    assert written[0].equals(written[1])
+    assert written[0]["mean(X)"][:4].tolist() == approx([0, 0.4, 0.8, 1.2], abs=0.1)
+
+
 def test_compare_keeps_what_followed_the_treatment_from_the_lower_rungs(cli):
     cli.text("compare m.py:kidney Cured --do Treatment=Open --cohort ward.csv -o out.csv")
     out = pd.read_csv("out.csv")

@@ -122,6 +122,8 @@ def batched(call: Recorded) -> Callable[..., Tensor]:
             return call.apply
         if name in _RESHAPING and len(slots) == 1 and slots[0].dtype == call.result.dtype:
             return _Reshape(call, len(slots[0].shape))
+        if name in ("expand", "broadcast_to") and len(slots) == 1:
+            return _Expand(call, len(slots[0].shape))
         if name in ("matmul", "mm", "mv", "dot", "linear") and _is_product(call, name):
             return _Product(call, name == "linear", len(slots[0].shape), len(slots[1].shape))
     return _Mapped(call, slots)
@@ -163,6 +165,21 @@ class _Reshape:
 
     def __call__(self, value: Tensor) -> Tensor:
         return value.reshape(value.shape[: value.ndim - self.rank] + self.call.result.shape)
+
+
+@dataclass(frozen=True)
+class _Expand:
+    """Every distribution under a plate makes several such calls."""
+
+    call: Recorded
+    rank: int
+
+    def __call__(self, value: Tensor) -> Tensor:
+        shape, axis = self.call.result.shape, value.ndim - self.rank
+        batch, own = value.shape[:axis], value.shape[axis:]
+        if own == shape:
+            return value
+        return value.reshape(*batch, *[1] * (len(shape) - self.rank), *own).expand(*batch, *shape)
 
 
 def _is_product(call: Recorded, name: str) -> bool:

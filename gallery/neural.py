@@ -20,7 +20,7 @@ patient, more = {"Severity": 0.5, "Dose": -0.5, "Response": -0.4}, {"Dose": 1.0}
 print(cz.counterfactual(model, "Response", given=patient, do=more))
 
 # %% Learn the network from records
-# The fit starts from random weights. It trains four networks, and gives each a Laplace fit of its last layer.
+# The fit starts from random weights. It trains six networks, and gives each a Laplace fit of its last layer.
 fitted = cz.fit(model, cz.simulate(model, 1000, seed=0), seed=0)
 print(fitted)
 print(cz.counterfactual(fitted, "Response", given=patient, do=more))

@@ -10,8 +10,7 @@ import torch
 from causalzoo.inference.estimators.blanks import filled_cells
 from causalzoo.inference.estimators.incidence import Ends
 from causalzoo.inference.identification.walks import Links, reach
-from causalzoo.inference.learning.cases import Cases, filled
-from causalzoo.inference.learning.layout import as_tensors
+from causalzoo.inference.learning.cases import Cases, as_tensors, filled
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.regression.histories import rest_state
 from causalzoo.inference.rows import distinct_rows

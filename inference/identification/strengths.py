@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from causalzoo.inference.learning.layout import TINY, as_tensors
+from causalzoo.inference.learning.cases import as_tensors
+from causalzoo.inference.learning.log_terms import TINY
 from causalzoo.inference.learning.tables import LITTLE
 from causalzoo.inference.sampling.engine import forward
 from causalzoo.inference.worlds import UNTOUCHED

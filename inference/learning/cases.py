@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from causalzoo.inference.learning.units import Units
 from causalzoo.scm.values import is_blank
@@ -33,6 +35,10 @@ class Cases:
             self, columns=columns, weights=self.weights[rows], index=self.index[rows], clusters=clusters
         )
 
+    def counted(self) -> "Cases":
+        """Without the rows of weight zero."""
+        return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+
     def units(self, seed: int = 0) -> Units:
         return Units(self.weights, self.clusters, self.survey, seed)
 
@@ -56,3 +62,10 @@ def filled(column: np.ndarray) -> np.ndarray:
         return np.maximum(column, 0)
     blank = np.isnan(column)
     return np.where(blank, 1.0 if blank.all() else column[blank.argmin()], column) if blank.any() else column
+
+
+def as_tensors(columns: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {
+        name: torch.tensor(column, dtype=torch.float64 if column.dtype.kind == "f" else torch.long)
+        for name, column in columns.items()
+    }

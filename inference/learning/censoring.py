@@ -46,11 +46,11 @@ class Ranges(NamedTuple):
         return np.select(cases, moved, points), np.select(cases, slopes, 0.0)
 
 
-class Told(NamedTuple):
+class Implied(NamedTuple):
     """A row has a value with the log of the formula's slope there, or a range, or neither."""
 
     values: np.ndarray
-    log_slopes: np.ndarray
+    log_jacobians: np.ndarray
     ranges: Ranges
 
 
@@ -68,7 +68,7 @@ def centre_and_spread(values: np.ndarray, transform: Any) -> tuple[float, float]
     return (free.mean(), free.std() or 1.0) if len(free) else (0.0, 1.0)
 
 
-def told(model: Model, name: str, blank: str, cells: Mapping[str, Tensor], usual: np.ndarray) -> Told:
+def implied(model: Model, name: str, blank: str, cells: Mapping[str, Tensor], usual: np.ndarray) -> Implied:
     """`cells` hold `name` and all else that it is computed from. `usual` are values seen of `blank`."""
     transform, seen = onto_support(model.mechanisms[blank]), cells[name].double()
     centre, spread = centre_and_spread(usual, transform)
@@ -96,9 +96,9 @@ def told(model: Model, name: str, blank: str, cells: Mapping[str, Tensor], usual
         before, at, after = (transform(torch.from_numpy(middle + move)) for move in (-step, 0, step))
     # A jump across the value seen is no solution.
     solved = narrow & torch.isclose(formula(at), seen, 1e-6, 1e-9).numpy()
-    log_slopes = ((formula(after) - formula(before)) / (after - before)).abs().log().numpy()
+    log_jacobians = ((formula(after) - formula(before)) / (after - before)).abs().log().numpy()
     ranges = Ranges(np.where(narrow, -np.inf, low), np.where(narrow, np.inf, high))
-    return Told(np.where(solved, at.numpy(), np.nan), np.where(solved, log_slopes, 0.0), ranges)
+    return Implied(np.where(solved, at.numpy(), np.nan), np.where(solved, log_jacobians, 0.0), ranges)
 
 
 def _ends(side: Callable[[np.ndarray], np.ndarray], grid: np.ndarray, rows: int) -> Ranges:

@@ -23,9 +23,7 @@ _IN_MEMORY = 2**21  # cells of all the results of one block of rows
 
 
 class Leaf(NamedTuple):
-    """A factor, with ROWS as its last label if it differs by row. `depth` is how many table entries it is
-    worth.
-    """
+    """A factor that is worth `depth` table entries. ROWS is its last label if it differs by row."""
 
     labels: tuple[Label, ...]
     depth: int
@@ -101,17 +99,17 @@ class Circuit:
             logs = backend.fetch(library.log(total) + log_scale)
         if weights is None:
             return logs, []
-        slopes: dict[int, Any] = {len(values) - 2: backend.place(weights) / (total + (total == 0))}
+        gradients: dict[int, Any] = {len(values) - 2: backend.place(weights) / (total + (total == 0))}
         for number in range(len(values) - 2, first - 1, -1):
             if nodes[number].wanted:
-                slope, (left, right, _, _) = slopes.pop(number), steps[number - first]
+                gradient, (left, right, _, _) = gradients.pop(number), steps[number - first]
                 if number in scales:
-                    slope = slope / self._by_row(scales[number], number, by_row)
+                    gradient = gradient / self._by_row(scales[number], number, by_row)
                 for own, other in ((left, right), (right, left)):
                     if nodes[own].wanted:
-                        slopes[own] = self._back(number, own, other, by_row)(slope, values[other])
+                        gradients[own] = self._back(number, own, other, by_row)(gradient, values[other])
         return logs, [
-            backend.fetch(slopes[i] * self._by_row(values[i], i, by_row)) if leaf.wanted else None
+            backend.fetch(gradients[i] * self._by_row(values[i], i, by_row)) if leaf.wanted else None
             for i, leaf in enumerate(self.leaves)
         ]
 
@@ -119,7 +117,7 @@ class Circuit:
         return array[..., None] if by_row and ROWS not in self._compiled[1][number].labels else array
 
     def _back(self, result: int, own: int, other: int, by_row: bool) -> Kernel:
-        """From the slope of a merge's result, and the other operand, to the slope of operand `own`."""
+        """From the gradient of a merge's result, and the other operand, to the gradient of operand `own`."""
         if (own, by_row) in self._backward:
             return self._backward[own, by_row]
         nodes, backend = self._compiled[1], self.backend
@@ -131,8 +129,8 @@ class Circuit:
         order = [labels.index(label) for label in wanted if label in labels]
         index = tuple(slice(None) if label in labels else None for label in wanted)
 
-        def back(slope: Any, value: Any) -> Any:
-            array = backend.permute(kernel(slope, value), order)
+        def back(gradient: Any, value: Any) -> Any:
+            array = backend.permute(kernel(gradient, value), order)
             if len(order) == len(wanted):
                 return array
             array = array[index]

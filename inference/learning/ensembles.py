@@ -1,4 +1,4 @@
-"""Neural mechanisms: several networks, trained by SVI, each with a Laplace fit of its last layer.
+"""Neural mechanisms: several networks, trained by Adam, each with a Laplace fit of its last layer.
 
 A network's posterior has many modes, which no chain crosses. Networks that start apart and see different rows
 show how much they disagree, and the last layer, in which a network is linear, adds the error that they share.
@@ -8,27 +8,25 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pyro
-import pyro.distributions as dist
-import torch
 
 from causalzoo.inference.batches import each
-from causalzoo.inference.learning.modes import Advance, refuse_point
+from causalzoo.inference.learning.ascent import UNSETTLED, Adam, Minibatches, ascend
+from causalzoo.inference.learning.modes import refuse_point
 from causalzoo.inference.learning.newton import value_and_gradient
 from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.learning.reweighting import case_scores, reweighted_scores
-from causalzoo.inference.learning.svi import UNSETTLED, Minibatches, optimised, own_store
 from causalzoo.inference.learning.units import Units
-from causalzoo.inference.numerics.seeds import derived, generator
+from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.posterior import ENSEMBLE, LAST_LAYER, Posterior
 from causalzoo.scm.families import Step
 
-MEMBERS = 4
+MEMBERS = 6
 _FOLDS = 5  # a member's training stops when it gets no better on one of them
 _BATCH = 512  # rows, or a quarter of that where each has copies for its blanks
 _MOST_SCORED = 8192  # rows that judge a member, or measure its curvature
 _MOST_LAST = 1500  # weights of a last layer
 _RATE = 0.02
+_ROUND = 50  # steps
 _WARM_UP = 8  # rounds in which a network may sit on a plateau
 
 
@@ -40,15 +38,18 @@ class _Member(NamedTuple):
 
 def inner_weights(problem: Problem, random: np.random.Generator) -> np.ndarray:
     """Which coordinates belong to hidden layers: they have no effect when the later weights are zero."""
-    space, found = problem.space, np.zeros(problem.split + problem.space.size, bool)
+    space, found = problem.space, np.zeros(problem.size, bool)
     vectors = [span for span in space.spans.values() if span.stop - span.start > 1]
     if len(vectors) < 2:
         return found
 
+    # Any blend of the terms will do, and this one needs no sum over the blanks.
+    counts = {family.name: np.ones(()) for family in problem.likelihood.families}
+    counts |= {name: own + 1 for name, own in problem.known.counts.items()}
+
     def gradient(free: np.ndarray) -> np.ndarray:
-        whole = problem.value_and_gradient(np.append(np.zeros(problem.split), free), np.ones(problem.split))
-        prior = value_and_gradient(lambda at: space.unpack(at)[1], free)[1]
-        return np.abs(whole[1][problem.split :] - prior) * math.isfinite(whole[0])
+        value, whole = value_and_gradient(problem.completed(counts), free)
+        return np.abs(whole - value_and_gradient(space.log_prior, free)[1]) * math.isfinite(value)
 
     at_zero = gradient(np.zeros(space.size))
     anywhere = 0.3 * random.standard_normal(space.size)
@@ -67,83 +68,67 @@ def has_flow(problem: Problem) -> bool:
     return any(isinstance(step, Step) for step in steps) and problem.space.size > len(problem.space.spans)
 
 
-def ensemble(
-    problem: Problem, inner: np.ndarray, draws: int, units: Units | None, seed: int, advance: Advance
-) -> Posterior:
+def ensemble(problem: Problem, inner: np.ndarray, draws: int, units: Units | None, seed: int) -> Posterior:
     last = np.flatnonzero(~inner) if (~inner).sum() <= _MOST_LAST else np.zeros(0, int)
-    shared = problem, last, draws, units, seed, None if problem.executor else advance
-    members = list(each(_member, ((number, *shared) for number in range(MEMBERS)), problem.executor))
+    dealt = generator(0).permutation(draws) % MEMBERS  # so that any part of the draws has all members
+    pieces = ((number, problem, last, dealt == number, units, seed) for number in range(MEMBERS))
+    members = list(each(_member, pieces, problem.executor))
     # Weights cannot be averaged, so the centre is the member that is most like the others.
     some = _sample(problem, np.arange(len(problem.layout.cases)), generator(seed))
     logs = np.stack([some.by_case(member.point, settle=True) for member in members]).clip(min=-1e3)
     centre = members[np.abs(logs[:, None] - logs).sum((1, 2)).argmin()].point
     points = np.empty((draws, len(centre)))
     for number, member in enumerate(members):
-        points[dealt(draws) == number] = member.draws
+        points[dealt == number] = member.draws
     trouble = None if all(member.settled for member in members) else UNSETTLED
     return Posterior.of(
         LAST_LAYER if len(last) else ENSEMBLE, problem.values(centre), problem.values(points), trouble
     )
 
 
-def dealt(draws: int) -> np.ndarray:
-    """The member of each draw, in such an order that any part of the draws has all members."""
-    return generator(0).permutation(draws) % MEMBERS
-
-
 def _member(
-    number: int,
-    problem: Problem,
-    last: np.ndarray,
-    draws: int,
-    units: Units | None,
-    seed: int,
-    advance: Advance | None,
+    number: int, shared: Problem, last: np.ndarray, mine: np.ndarray, units: Units | None, seed: int
 ) -> _Member:
-    cases, random = problem.layout.cases, generator(seed, "member", number)
-    of_case = cases.units(seed).of_case
-    held = generator(seed, "folds").permutation(of_case.max() + 1)[of_case] % _FOLDS == number
+    """`mine` marks the draws that this member makes."""
+    # Members that moved each other's points of integration would depend on where and when they ran.
+    problem, random = shared.on(None), generator(seed, "member", number)
+    of_case = problem.layout.cases.units(seed).of_case
+    held = generator(seed, "folds").permutation(of_case.max() + 1)[of_case] % _FOLDS == number % _FOLDS
     judged, trained = (np.flatnonzero(own if own.any() else ~own) for own in (held, ~held))
-    # A bootstrap of the units, or the hidden layers would differ by their starts alone.
-    trained = (
-        trained.repeat(random.poisson(1, of_case.max() + 1)[of_case[trained]])
-        if len(trained) > 20
-        else trained
-    )
-    if problem.split:
-        trained = judged = np.arange(len(cases))
-    batches = Minibatches(
-        problem, random.permutation(trained), _BATCH // (4 if problem.marginal else 1), np.ones(problem.split)
-    )
-    judges, start = _sample(problem, judged, random), _start(problem, number, random)
-    best: list[tuple[float, np.ndarray]] = []
-
-    def guide() -> None:
-        pyro.sample("point", dist.Delta(pyro.param("weights", lambda: torch.tensor(start)), event_dim=1))
-
-    def judge(_: float) -> float:
-        point = pyro.param("weights").detach().numpy().copy()
-        score = judges.layout.cases.weights @ judges.by_case(point, settle=True).clip(min=-1e6)
-        best[:] = [max([*best, (score, point)], key=lambda pair: pair[0])]
-        return score + 1e9 * min(next(rounds) - _WARM_UP, 0)
-
-    rounds = iter(range(2**31))
-    with own_store(derived(seed, number) >> 1):
-        settled = optimised(batches.at, guide, judge, _RATE, advance)
-    point, mine = best[0][1], dealt(draws) == number
+    if len(trained) > 20:  # a bootstrap of the units, or the hidden layers would differ by their starts alone
+        trained = trained.repeat(random.poisson(1, of_case.max() + 1)[of_case[trained]])
+    batches = Minibatches(problem, random.permutation(trained), _BATCH // (4 if problem.marginal else 1))
+    point, settled = _trained(batches, _sample(problem, judged, random), _start(problem, number, random))
     if not np.isfinite(problem.by_case(point, settle=True)).all():
         refuse_point(problem, point)
     if not len(last):
         return _Member(point, np.tile(point, (mine.sum(), 1)), settled)
     point, factor = _last_layer(problem, point, last, random)
-    normals = random.standard_normal((draws, len(last)))
+    normals = random.standard_normal((len(mine), len(last)))
     normals = reweighted_scores(problem, units, point, factor, normals) if units else normals
     return _Member(point, point + normals[mine] @ factor.T, settled)
 
 
+def _trained(batches: Minibatches, judges: Problem, point: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The point of the ascent at which the rows of `judges` are likeliest, and whether it settled."""
+    rounds: list[tuple[float, np.ndarray]] = []
+
+    def run_round(adam: Adam) -> float:
+        nonlocal point
+        for _ in range(_ROUND):
+            point = point + adam.move(batches.at(point)[1])
+        score = judges.layout.cases.weights @ judges.by_case(point, settle=True).clip(min=-1e6)
+        rounds.append((score, point))
+        return score + 1e9 * min(len(rounds) - 1 - _WARM_UP, 0)
+
+    settled = ascend(run_round, _RATE)
+    return max(rounds, key=lambda own: own[0])[1], settled
+
+
 def _sample(problem: Problem, rows: np.ndarray, random: np.random.Generator) -> Problem:
-    some = rows if problem.split else random.permutation(rows)[:_MOST_SCORED]
-    return problem.on(some, problem.layout.cases.weights[rows].sum())
+    """Some of `rows`. Conjugate tables need all, as in `Minibatches`."""
+    total = problem.layout.cases.weights[rows].sum()
+    return problem if problem.split else problem.on(random.permutation(rows)[:_MOST_SCORED], total)
 
 
 def _start(problem: Problem, number: int, random: np.random.Generator) -> np.ndarray:
@@ -176,7 +161,7 @@ def _last_layer(
     root = np.linalg.inv(np.linalg.cholesky(scores.T * some.layout.cases.weights @ scores + np.diag(ridge))).T
 
     def penalised(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = problem.value_and_gradient(point, np.ones(problem.split))
+        value, gradient = problem.value_and_gradient(point)
         moved = (point - trained)[last]
         return value - ridge @ moved**2 / 2, gradient[last] - ridge * moved
 

@@ -16,8 +16,9 @@ from torch import Tensor
 from causalzoo.inference.gaussian.branches import Branches, log_totals, taken
 from causalzoo.inference.gaussian.program import Column, Program, Writer, law_of
 from causalzoo.inference.gaussian.schedule import Step
-from causalzoo.inference.learning.cases import filled
-from causalzoo.inference.learning.layout import Family, Layout, as_tensors
+from causalzoo.inference.learning.cases import as_tensors, filled
+from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.log_terms import Family
 from causalzoo.inference.learning.normal_blanks import written
 from causalzoo.inference.learning.quadrature import MOST_BLANK_NUMBERS, Copies, points_for
 from causalzoo.inference.worlds import Node

@@ -4,8 +4,7 @@ A blank with nothing seen downstream of it drops out of its row's likelihood. An
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -13,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causalzoo.inference.learning.cases import Cases, filled, is_seen
-from causalzoo.inference.learning.censoring import Ranges, Told, told
+from causalzoo.inference.learning.cases import Cases, as_tensors, is_seen
+from causalzoo.inference.learning.censoring import Implied, Ranges, implied
+from causalzoo.inference.learning.log_terms import Family, Joint
 from causalzoo.scm.errors import TooLargeError
-from causalzoo.scm.expressions import Expression
-from causalzoo.scm.laws import Deterministic, Discrete
+from causalzoo.scm.laws import Deterministic
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.numeric import Continuous, Count
 from causalzoo.scm.tabulation import has_small_table, table
@@ -25,49 +24,6 @@ from causalzoo.scm.tabulation import has_small_table, table
 MOST_TABULAR = 2**22  # cells of a family that is scored through its table
 MOST_COUNT = 1024  # values over which a blank count is summed
 _MOST_BEHIND = 64  # variables among which formulas are looked through to solve for a blank
-TINY = 1e-300  # stands for a probability of zero, whose logarithm has no gradient
-
-
-@dataclass(frozen=True, eq=False)
-class Family:
-    """A mechanism's term in the likelihood. Computed numbers are looked through to reach `parents`.
-
-    `shape` is that of its table, or None if it is scored row by row. `shown` names computed variables on
-    the way whose cells, where filled, stand in for the computation.
-    """
-
-    variable: Variable
-    parents: tuple[str, ...]
-    parameters: tuple[str, ...]
-    shown: tuple[str, ...]
-    shape: tuple[int, ...] | None
-
-    @property
-    def name(self) -> str:
-        return self.variable.name
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        return (*self.parents, self.name)
-
-
-@dataclass(frozen=True, eq=False)
-class Joint(Family):
-    """The one term of several `families`, with the blanks among their numbers integrated out exactly.
-
-    Its members are what else they read, and its `shown` columns keep their blanks.
-    """
-
-    families: tuple[Family, ...]
-    log_likelihood: Callable[[Mapping[str, Tensor]], Tensor]
-
-    @property
-    def name(self) -> str:
-        return f"{self.families[0].name} to {self.families[-1].name}"
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        return self.parents
 
 
 class Choice(Variable):
@@ -81,7 +37,7 @@ class Layout:
         self.seen = {name: is_seen(self.columns.get(name)) for name in model.mechanisms}
         self.needed = dict(self.seen)
         self.ranges: dict[str, Ranges] = {}  # of blank numbers
-        self.log_slopes: Any = 0.0  # by row, of the formulas that were solved for a blank
+        self.log_jacobians: Any = 0.0  # by row, of the formulas that were solved for a blank
         self.unsolved: dict[str, None] = {}  # computed numbers that are filled where that does not help
         formulas = [
             v for v in model.mechanisms.values() if isinstance(v.law, Deterministic) and not v.parameters
@@ -170,7 +126,7 @@ class Layout:
             if len(rows):
                 column = self.columns.get(blank, np.full(len(self.cases), np.nan))
                 cells = as_tensors({one: self.columns[one][rows] for one in others})
-                found = told(self.model, name, blank, cells, column)
+                found = implied(self.model, name, blank, cells, column)
                 self._take_in(blank, column, rows, found)
                 left[rows] = np.isnan(found.values) & ~found.ranges.bounded
                 solved |= not np.isnan(found.values).all()
@@ -193,12 +149,12 @@ class Layout:
                     stack += own.parents
         return found
 
-    def _take_in(self, name: str, column: np.ndarray, rows: np.ndarray, found: Told) -> None:
+    def _take_in(self, name: str, column: np.ndarray, rows: np.ndarray, found: Implied) -> None:
         count = len(self.cases)
         self.columns[name] = column = column.copy()
         column[rows] = found.values
         self.seen[name] = is_seen(column)
-        self.log_slopes = self.log_slopes + np.bincount(rows, found.log_slopes, count)
+        self.log_jacobians = self.log_jacobians + np.bincount(rows, found.log_jacobians, count)
         low, high = self.ranges.get(name, (np.full(count, -np.inf), np.full(count, np.inf)))
         inner = np.maximum(low[rows], found.ranges.low), np.minimum(high[rows], found.ranges.high)
         # Cells that contradict each other are left for the likelihood to refuse.
@@ -258,59 +214,3 @@ class Layout:
                 f"over at most {MOST_COUNT:,} values. Declare it as a continuous variable."
             )
         return torch.arange(int(1.5 * largest + 20), dtype=torch.float64)
-
-
-def as_tensors(columns: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    return {
-        name: torch.tensor(column, dtype=torch.float64 if column.dtype.kind == "f" else torch.long)
-        for name, column in columns.items()
-    }
-
-
-def inputs_of(families: Iterable[Family], columns: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    """The columns that `log_terms` reads. A shown column keeps its blanks, under a name of its own."""
-    chosen = {}
-    for family in families:
-        chosen.update({name: filled(columns[name]) for name in family.members if name not in chosen})
-        chosen.update({f"\0{name}": columns[name] for name in family.shown})
-    return as_tensors(chosen)
-
-
-def log_terms(
-    model: Model,
-    family: Family,
-    inputs: Mapping[str, Tensor],
-    known: dict[Expression, Tensor] | None = None,
-    device: torch.device | None = None,
-) -> Tensor:
-    """log P(variable | parents) for `inputs`, which hold the members' values and the parameters."""
-    if isinstance(family, Joint):
-        return family.log_likelihood(inputs).clamp(min=-1e200)
-    values = {name: inputs[name] for name in (*family.members, *family.parameters)}
-
-    def read(name: str) -> Tensor:
-        if name not in values:
-            value = model.mechanisms[name].law_given(read, known, device).push(torch.zeros(()))
-            if name in family.shown:
-                shown = inputs[f"\0{name}"]
-                value = torch.where(shown.isnan() if shown.is_floating_point() else shown < 0, value, shown)
-            values[name] = value
-        return values[name]
-
-    law, own = family.variable.law_given(read, known, device), inputs[family.name]
-    if isinstance(law, Discrete):
-        law = Discrete(law.probs.clamp(min=TINY))
-    return law.log_prob(own).clamp(min=-1e200)
-
-
-def log_table(model: Model, family: Family, values: Mapping[str, Tensor], *draws: int) -> Tensor:
-    """With a count of `draws`, the values and the table have a leading axis of that length."""
-    assert family.shape is not None
-    if draws:
-        spread = (slice(None), *[None] * len(family.shape))
-        values = {name: values[name][spread] for name in family.parameters}
-    axes = {
-        name: torch.arange(size).reshape(-1, *[1] * (len(family.shape) - axis - 1))
-        for axis, (name, size) in enumerate(zip(family.members, family.shape, strict=True))
-    }
-    return log_terms(model, family, {**values, **axes}).expand((*draws, *family.shape))

@@ -1,6 +1,4 @@
-"""The likelihood of some families: counts and densities where their members are known, and the rest summed
-out.
-"""
+"""The likelihood of some families: counts and densities where nothing is blank, and the rest summed out."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,12 +10,12 @@ from torch import Tensor
 
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.learning.imputation import copies_to_impute
-from causalzoo.inference.learning.layout import TINY, Family, Joint, Layout, inputs_of, log_table, log_terms
+from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.log_terms import TINY, Family, Joint, RowTerms, log_table
 from causalzoo.inference.learning.marginal import Marginal
 from causalzoo.inference.learning.normal_blanks import with_joints
 from causalzoo.inference.rows import cell_numbers
 from causalzoo.scm.errors import DataError
-from causalzoo.scm.expressions import Expression
 from causalzoo.scm.model import Model
 
 IMPOSSIBLE = math.log(TINY) + 1
@@ -38,7 +36,12 @@ def count_cells(layout: Layout, names: Sequence[str], rows: Any) -> np.ndarray:
     return np.bincount(cells, weights, math.prod(sizes)).reshape(sizes).astype(float)
 
 
-class Tally:
+def as_table(logs: Tensor) -> np.ndarray:
+    own = logs.detach().numpy()
+    return np.exp(own) * (own > IMPOSSIBLE)
+
+
+class KnownTerms:
     """The terms in which nothing is blank. For the families in `marginal`, its rows are left out."""
 
     def __init__(
@@ -49,10 +52,6 @@ class Tally:
         device: str | None = None,
     ) -> None:
         self.layout, self.families = layout, families
-        # A joint term keeps its own columns, on the processor.
-        self.device = (
-            torch.device(device) if device and not any(isinstance(f, Joint) for f in families) else None
-        )
         self.rows = {family.name: layout.closed(family) for family in families}
         if marginal:
             others = np.ones(len(layout.cases), bool)
@@ -60,20 +59,11 @@ class Tally:
             self.rows.update({family.name: self.rows[family.name] & others for family in marginal.families})
         self.counts = {f.name: count_cells(layout, f.members, self.rows[f.name]) for f in families if f.shape}
         self.by_row = [family for family in families if not family.shape and self.rows[family.name].any()]
-        self._inputs = self._placed(inputs_of(self.by_row, layout.columns))
+        # A joint term keeps its own columns, on the processor.
+        place = torch.device(device) if device and not any(isinstance(f, Joint) for f in families) else None
+        self.log_terms = RowTerms(layout.model, self.by_row, layout.columns, {}, place)
         self._weights = {
             f.name: torch.from_numpy(layout.cases.weights * self.rows[f.name]) for f in self.by_row
-        }
-
-    def _placed(self, values: Values) -> Values:
-        return values if self.device is None else {name: own.to(self.device) for name, own in values.items()}
-
-    def log_terms(self, values: Values) -> dict[str, Tensor]:
-        known: dict[Expression, Tensor] = {}
-        inputs = {**self._inputs, **self._placed(values)}
-        return {
-            family.name: log_terms(self.layout.model, family, inputs, known, self.device).cpu()
-            for family in self.by_row
         }
 
     def total(self, values: Values) -> Any:
@@ -106,29 +96,23 @@ class Likelihood:
         self.joints = [family for family in families if isinstance(family, Joint)]
         summed = [family for family in families if not layout.open.keys().isdisjoint(family.members)]
         self.marginal = Marginal(layout, summed, device, imputed) if summed else None
-        self.tally = Tally(layout, families, self.marginal, device)
+        self.known = KnownTerms(layout, families, self.marginal, device)
 
     def tables(self, values: Values, families: Sequence[Family], *draws: int) -> dict[str, np.ndarray]:
         with torch.no_grad():
-            logs = {f.name: log_table(self.model, f, values, *draws).numpy() for f in families if f.shape}
-        return {name: np.exp(own) * (own > IMPOSSIBLE) for name, own in logs.items()}
-
-    def log_factors(self, values: Values) -> dict[str, np.ndarray]:
-        with torch.no_grad():
-            return {
-                n: x.numpy() for n, x in (self.marginal.log_factors(values) if self.marginal else {}).items()
-            }
+            return {f.name: as_table(log_table(self.model, f, values, *draws)) for f in families if f.shape}
 
     def settle(self, tables: Mapping[str, np.ndarray], values: Values) -> bool:
+        """Move any points of integration to the blanks' posterior. Did they come to rest?"""
         return self.marginal is None or self.marginal.settle(tables, values)
 
     def each_row(self, tables: Mapping[str, np.ndarray], values: Values) -> np.ndarray:
         with torch.no_grad():
-            total = sum(self.tally.each_row(tables, values).values(), np.zeros(len(self.layout.cases)))
+            total = sum(self.known.each_row(tables, values).values(), np.zeros(len(self.layout.cases)))
         if self.marginal:
-            own = self.marginal.score(tables, self.log_factors(values))[0]
+            own = self.marginal.score(tables, self.marginal.log_arrays(values))[0]
             total[self.marginal.rows] += np.where(own < -1e100, -np.inf, own)[self.marginal.kind]
-        return total - self.layout.log_slopes
+        return total - self.layout.log_jacobians
 
     def refuse_impossible(self, tables: Mapping[str, np.ndarray], values: Values) -> None:
         """An error for the first row that the model rules out, if there is one."""
@@ -136,7 +120,7 @@ class Likelihood:
         if not len(wrong):
             return
         with torch.no_grad():
-            terms = self.tally.each_row(tables, values)
+            terms = self.known.each_row(tables, values)
         families = self.layout.families
         broken = [families[n] for n in families if n in terms and not terms[n][wrong[0]] > -np.inf]
         cause = "its cells contradict each other"
@@ -170,10 +154,8 @@ def log_likelihood(model: Model, cases: Cases, draws: Values | None = None) -> n
     size = max(_AT_ONCE // max(sum(math.prod(family.shape or ()) for family in varying), 1), 1)
     every = {name: own.expand(len(result), *own.shape) for name, own in values.items()} | dict(draws)
     for start in range(0, len(result), size):
-        some, count = (
-            {n: own[start : start + size] for n, own in every.items()},
-            min(size, len(result) - start),
-        )
+        some = {name: own[start : start + size] for name, own in every.items()}
+        count = min(size, len(result) - start)
         drawn = likelihood.tables(some, varying, count)
         for number in range(count):
             result[start + number] = likelihood.each_row(

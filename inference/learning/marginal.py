@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,11 @@ from causalzoo.inference.exact.kernels import ROWS
 from causalzoo.inference.learning.cases import filled
 from causalzoo.inference.learning.circuit import Circuit, Leaf
 from causalzoo.inference.learning.imputation import Imputation
-from causalzoo.inference.learning.layout import Family, Layout, inputs_of, log_terms
+from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.log_terms import Family, RowTerms
 from causalzoo.inference.learning.quadrature import Quadrature
 from causalzoo.inference.rows import cell_numbers, distinct_rows
 from causalzoo.scm.errors import TooLargeError
-from causalzoo.scm.expressions import Expression
 
 MOST_CELLS = 2**28  # in the factors that differ from row to row
 
@@ -68,18 +69,18 @@ class Marginal:
         summed = () if imputed else opened
         self.domains = {name: domain for name in summed if (domain := layout.domain(name)) is not None}
         blanks = {name: rows[self.first] for name, rows in opened.items() if name not in self.domains}
-        self.quadrature: Quadrature | Imputation | None = None
+        self.copies: Quadrature | Imputation | None = None
         if imputed:
-            self.quadrature = Imputation(layout, families, self.first, imputed)
+            self.copies = Imputation(layout, families, self.first, imputed)
         elif blanks:
             ranges = {name: own.take(self.first) for name, own in ranges.items()}
-            self.quadrature = Quadrature(
+            self.copies = Quadrature(
                 self.model, {n: layout.columns[n][self.first] for n in blanks}, blanks, ranges
             )
-        self.owner = self.quadrature.owner if self.quadrature else np.arange(len(first))
-        copies = self.first[self.owner]
-        self.columns = {name: layout.columns[name][copies] for name in names}
-        self.scored = {family.name: mask[copies] for family, mask in zip(families, scored, strict=True)}
+        self.owner = self.copies.owner if self.copies else np.arange(len(first))
+        source = self.first[self.owner]
+        self.columns = {name: layout.columns[name][source] for name in names}
+        self.scored = {family.name: mask[source] for family, mask in zip(families, scored, strict=True)}
         self.masks = [self._mask(name) for name in self.domains]
         self.by_row = [family for family in families if not family.shape]
         self._place_points()
@@ -124,25 +125,21 @@ class Marginal:
         return Circuit(leaves, sizes, len(self.owner), device)
 
     def _place_points(self) -> None:
-        self.log_weights = self.quadrature.fill(self.columns) if self.quadrature else 0.0
-        self._inputs = inputs_of(self.by_row, self.columns)
+        self.log_weights = self.copies.fill(self.columns) if self.copies else 0.0
+        self._terms = RowTerms(self.model, self.by_row, self.columns, self.domains)
         self.lookups = {family.name: self._lookup(family) for family in self.families if family.shape}
 
     def follow(self, shares: np.ndarray) -> float:
         """Move the quadrature's points to the posterior that the copies' `shares` describe."""
-        moved = self.quadrature.follow(shares) if self.quadrature else 0.0
-        if isinstance(self.quadrature, Quadrature):
+        moved = self.copies.follow(shares) if self.copies else 0.0
+        if isinstance(self.copies, Quadrature):
             self._place_points()
         return moved
 
     def settle(self, tables: Arrays, values: Mapping[str, Tensor]) -> bool:
         """Move or draw the copies until they follow each row's posterior."""
-
-        def logs() -> Arrays:
-            with torch.no_grad():
-                return {name: own.numpy() for name, own in self.log_factors(values).items()}
-
-        copies = self.quadrature
+        logs = partial(self.log_arrays, values)
+        copies = self.copies
         if not isinstance(copies, Imputation):
             return not copies or any(self.follow(self.score(tables, logs())[1]) < 0.15 for _ in range(30))
         if not copies.drawn or self.follow(self.score(tables, logs())[1]) > 0.5:
@@ -154,20 +151,18 @@ class Marginal:
 
     def log_factors(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """For each family without a table, an axis for each member that is summed out, then the copies."""
-        factors = {}
-        known: dict[Expression, Tensor] = {}
+        factors = self._terms(values)
         for family in self.by_row:
-            free = [self.domains[name] for name in family.members if name in self.domains]
-            names = (name for name in family.members if name in self.domains)
-            axes = {name: free[i].reshape(-1, *[1] * (len(free) - i)) for i, name in enumerate(names)}
-            shared = axes.keys() <= {family.name}
-            logs = log_terms(
-                self.model, family, {**self._inputs, **values, **axes}, known if shared else None
-            )
-            if family.name not in axes and not self.scored[family.name].all():
-                logs = torch.where(torch.from_numpy(self.scored[family.name]), logs, 0.0)
-            factors[family.name] = logs.expand(*map(len, free), len(self.owner))
+            logs, scored = factors[family.name], self.scored[family.name]
+            if family.name not in self.domains and not scored.all():
+                logs = torch.where(torch.from_numpy(scored), logs, 0.0)
+            sizes = [len(self.domains[name]) for name in family.members if name in self.domains]
+            factors[family.name] = logs.expand(*sizes, len(self.owner))
         return factors
+
+    def log_arrays(self, values: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+        with torch.no_grad():
+            return {name: own.numpy() for name, own in self.log_factors(values).items()}
 
     def sweep(
         self,
@@ -177,8 +172,7 @@ class Marginal:
         executor: Executor | None = None,
         chosen: np.ndarray | None = None,
     ) -> Iterator[tuple[Any, np.ndarray, list[Any]]]:
-        """For blocks of copies: which they are, their log-likelihoods, and the posteriors of the families'
-        cells.
+        """By block of copies: which they are, their log-likelihoods, and the posteriors of the cells.
 
         With `chosen` copies, only those are run, and each has posteriors of its own.
         """
@@ -211,8 +205,8 @@ class Marginal:
         self, tables: Arrays, logs: Arrays, executor: Executor | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each distinct row's log-likelihood, and each copy's share of its row."""
-        copies = np.concatenate([own for _, own, _ in self.sweep(tables, logs, None, executor)])
-        return self.quadrature.combine(copies) if self.quadrature else (copies, np.ones(len(copies)))
+        by_copy = np.concatenate([own for _, own, _ in self.sweep(tables, logs, None, executor)])
+        return self.copies.combine(by_copy) if self.copies else (by_copy, np.ones(len(by_copy)))
 
     def expect(
         self, tables: Arrays, logs: Arrays, executor: Executor | None = None
@@ -220,13 +214,13 @@ class Marginal:
         """`score`, and the expected counts of the cells of each table or log factor that has parameters."""
         by_row, shares = (
             self.score(tables, logs, executor)
-            if self.quadrature
+            if self.copies
             else (np.empty(len(self.owner)), np.ones(len(self.owner)))
         )
         wanted = [family.name for family in self.families if family.parameters]
         counts = {name: np.zeros((logs[name] if name in logs else tables[name]).shape) for name in wanted}
         for rows, own, posteriors in self.sweep(tables, logs, self.weights[self.owner] * shares, executor):
-            if not self.quadrature:
+            if not self.copies:
                 by_row[rows] = own
             for family, posterior in zip(self.families, posteriors, strict=False):
                 if posterior is None:

@@ -1,10 +1,8 @@
 """The posterior's mode, by EM with Anderson acceleration. Where nothing is open, one step reaches it."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +19,7 @@ from causalzoo.inference.learning.newton import (
 from causalzoo.inference.learning.problem import Expected, Problem
 from causalzoo.inference.learning.shrinkage import is_worth_learning
 from causalzoo.inference.learning.space import Space
-from causalzoo.scm.errors import DataError, ModelError
+from causalzoo.scm.errors import DataError
 
 MOST_PASSES = 1000
 _MEMORY = 6
@@ -30,8 +28,6 @@ _OPENING = 30  # passes of EM before Newton's method
 _MOST_NEWTON = 100
 _STRIDE = 10.0  # standard errors
 
-Advance = Callable[[int], Any]
-
 
 class Mode(NamedTuple):
     point: np.ndarray
@@ -39,33 +35,31 @@ class Mode(NamedTuple):
     converged: bool
 
 
-def find_mode(problem: Problem, random: np.random.Generator, advance: Advance) -> Mode:
-    counts = problem.tables.gathered(problem.whole.counts)
+def find_mode(problem: Problem, random: np.random.Generator) -> Mode:
+    counts = problem.tables.gathered(problem.known.counts)
     seen = _shares_seen(problem, counts)
     if not problem.marginal:
         problem.tables.learn_priors(counts, seen)
     logs = np.log(problem.tables.normalised(counts + problem.tables.prior))
     point, converged = _known_terms_alone(problem, logs, random)
     if problem.hidden and not problem.marginal:
-        start = _best_restart(problem, point, random, advance)[problem.split :]
-        top = maximize(
-            partial(problem.density, problem.whole, problem.whole.counts, {}), start, None, 1e-8, 300
-        )
+        start = _best_restart(problem, point, random)[problem.split :]
+        top = maximize(problem.known_density, start, None, 1e-8, 300)
         point, converged = np.append(logs, top.point), top.converged
     if not problem.marginal:
         # Only a mechanism that is no free table can rule a row out.
-        if problem.fixed or problem.space.size or problem.tables.constants.size or problem.whole.by_row:
+        if problem.fixed or problem.space.size or problem.tables.constants.size or problem.known.by_row:
             _first_pass(problem, point)
-        return Mode(point, Expected(math.nan, problem.whole.counts, {}, np.zeros(0)), converged)
+        return Mode(point, Expected(math.nan, problem.known.counts), converged)
     if problem.hidden:
-        point = _best_restart(problem, point, random, advance)
+        point = _best_restart(problem, point, random)
     for _ in range(2 if seen else 0):
-        early = _iterate(problem, point, 3, advance)
+        early = _iterate(problem, point, 3)
         problem.tables.learn_priors(problem.tables.gathered(early.expected.counts), seen)
         point = early.point
     if not (problem.space.size and problem.censored):
-        return _iterate(problem, point, MOST_PASSES, advance)
-    return _by_newton(problem, _iterate(problem, point, _OPENING, advance).point, advance)
+        return _iterate(problem, point, MOST_PASSES)
+    return _by_newton(problem, _iterate(problem, point, _OPENING).point)
 
 
 def _shares_seen(problem: Problem, counts: np.ndarray) -> dict[str, float]:
@@ -79,28 +73,23 @@ def _shares_seen(problem: Problem, counts: np.ndarray) -> dict[str, float]:
     return seen
 
 
-def _by_newton(problem: Problem, point: np.ndarray, advance: Advance) -> Mode:
+def _by_newton(problem: Problem, point: np.ndarray) -> Mode:
     """Censoring can hide nearly all the information, and EM then takes tiny steps far from the mode."""
     tables, split = problem.tables, problem.split
 
-    def expect(at: np.ndarray, settle: bool = True) -> tuple[Expected, np.ndarray]:
-        with suppress(ModelError, ValueError, np.linalg.LinAlgError):
-            if settle and problem.expect(at).log_density > -math.inf:
-                problem.likelihood.settle(*problem.parts(at))
-        found = problem.expect(at)
-        if found.log_density == -math.inf:
-            return found, np.zeros(len(at) - split)
-        return found, value_and_gradient(problem.completed(found), at[split:])[1]
+    def expect(at: np.ndarray) -> Expected:
+        if problem.expect(at).log_density > -math.inf:
+            problem.settle(at)
+        return problem.expect(at, gradient=True)
 
     def gradient_given(logs: np.ndarray, free: np.ndarray) -> np.ndarray:
-        return expect(np.append(logs, free), False)[1]
+        return problem.expect(np.append(logs, free), gradient=True).gradient
 
     for _ in range(_MOST_NEWTON):
-        advance(1)
-        expected, gradient = expect(point)
-        free, counts = point[split:], tables.gathered(expected.counts) + tables.prior
+        expected = expect(point)
+        gradient, free, counts = expected.gradient, point[split:], tables.posterior(expected.counts)
         logs = np.log(tables.normalised(counts))
-        steps = 0.01 / np.sqrt(np.abs(curvature(problem.completed(expected), free).diagonal()) + 1e-300)
+        steps = 0.01 / np.sqrt(_curvatures(problem.completed(expected.counts), free) + 1e-300)
         information = differenced(partial(gradient_given, point[:split]), free, steps)
         step = positive_definite(information, -1) @ gradient
         decrement = gradient @ step + counts @ (logs - np.log(tables.from_logs(point[:split]))) ** 2
@@ -109,12 +98,16 @@ def _by_newton(problem: Problem, point: np.ndarray, advance: Advance) -> Mode:
         # The points of integration follow only a step of a few standard errors. Densities carry their error.
         for length in min(_STRIDE / math.sqrt(decrement), 1) * 0.3 ** np.arange(6):
             trial = np.append(logs, free + length * step)
-            if expect(trial)[0].log_density > expected.log_density - 1:
+            if expect(trial).log_density > expected.log_density - 1:
                 break
         else:
             break
         point = trial
-    return Mode(point, expect(point)[0], False)
+    return Mode(point, expect(point), False)
+
+
+def _curvatures(density: Density, free: np.ndarray) -> np.ndarray:
+    return np.abs(curvature(density, free).diagonal())
 
 
 def _known_terms_alone(
@@ -124,12 +117,12 @@ def _known_terms_alone(
     space = problem.space
     if not space.size:
         return logs, True
-    density = partial(problem.density, problem.whole, problem.whole.counts, {})
+    density = problem.known_density
     starts = [space.centre()]
     if not problem.model.story.illustrative:
         starts.append(space.point(problem.model.parameter_values))
     log_densities = [value_and_gradient(density, start)[0] for start in starts]
-    if max(log_densities) < -1e100 or problem.whole.by_row:
+    if max(log_densities) < -1e100 or problem.known.by_row:
         draws = space.draws(64 if max(log_densities) < -1e100 else 4, int(random.integers(2**62)))
         starts += [
             space.point(dict(zip(draws, one, strict=True))) for one in zip(*draws.values(), strict=True)
@@ -150,8 +143,7 @@ def _in_the_bulk(problem: Problem, start: np.ndarray) -> np.ndarray:
     The groups are fitted under first priors, then the priors to the groups, and then the groups again.
     """
     space, (upper, spreads) = problem.space, problem.space.hyperparameters()
-    density = partial(problem.density, problem.whole, problem.whole.counts, {})
-    centred = Space(problem.model, space.spans)
+    density, centred = problem.known_density, Space(problem.model, space.spans)
 
     def along(density: Density, point: np.ndarray, moving: np.ndarray) -> np.ndarray:
         def placed(part: Tensor) -> Tensor:
@@ -161,7 +153,7 @@ def _in_the_bulk(problem: Problem, start: np.ndarray) -> np.ndarray:
         return placed(torch.from_numpy(top.point)).numpy()
 
     values = space.values(along(density, start, ~spreads))
-    values = centred.values(along(lambda at: centred.unpack(at)[1], centred.point(values), upper))
+    values = centred.values(along(centred.log_prior, centred.point(values), upper))
     return along(density, space.point(values), ~spreads)
 
 
@@ -182,9 +174,7 @@ def refuse_point(problem: Problem, point: np.ndarray) -> None:
     )
 
 
-def _best_restart(
-    problem: Problem, point: np.ndarray, random: np.random.Generator, advance: Advance
-) -> np.ndarray:
+def _best_restart(problem: Problem, point: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A hidden variable's states look alike at first, and EM cannot tell them apart without a push."""
     tables, model, split = problem.tables, problem.model, problem.split
     near = [f for f in problem.families if not set(problem.hidden).isdisjoint(f.members)]
@@ -193,10 +183,10 @@ def _best_restart(
         pushed[tables.spans[name]] = 1
     if problem.space.size:
         # Each coordinate is pushed by about as much as one case leaves it uncertain.
-        even = _iterate(problem, point, 3, advance)
+        even = _iterate(problem, point, 3)
         point, free = even.point, even.point[split:]
-        seen = np.abs(curvature(problem.completed(even.expected), free).diagonal())
-        prior = np.abs(curvature(lambda at: problem.space.unpack(at)[1], free).diagonal())
+        seen = _curvatures(problem.completed(even.expected.counts), free)
+        prior = _curvatures(problem.space.log_prior, free)
         pushed[split:] = 0.5 / np.sqrt(prior + seen / problem.cases + 1e-300)
     starts = [point + pushed * random.normal(size=len(point)) for _ in range(_RESTARTS)]
     values = model.parameter_values
@@ -204,7 +194,7 @@ def _best_restart(
     if not model.story.illustrative:
         starts.append(written + 0.05 * pushed * random.normal(size=len(point)))
     starts = [start for start in starts if problem.expect(start).log_density > -math.inf] or [point]
-    trials = [_iterate(problem, start, 60, advance, rough=True) for start in starts]
+    trials = [_iterate(problem, start, 60, rough=True) for start in starts]
     best = max(trial.expected.log_density for trial in trials)
     # The data cannot say which hidden state has which label. The numbers written in the model can.
     tied = [trial.point for trial in trials if trial.expected.log_density > best - 1]
@@ -216,28 +206,25 @@ def _best_restart(
     return min(tied, key=distance)
 
 
-def _iterate(problem: Problem, point: np.ndarray, most: int, advance: Advance, rough: bool = False) -> Mode:
+def _iterate(problem: Problem, point: np.ndarray, most: int, rough: bool = False) -> Mode:
     tables, split = problem.tables, problem.split
     expected, inverse = _first_pass(problem, point), None
     history: list[tuple[np.ndarray, np.ndarray]] = []
     log_densities, reach = [expected.log_density], 1.0
     for _ in range(most):
-        advance(1)
-        counts = tables.gathered(expected.counts) + tables.prior
+        counts = tables.posterior(expected.counts)
         image, scale = np.log(tables.normalised(counts)), np.sqrt(counts)
         if problem.space.size:
-            free, inverse, _ = maximize(problem.completed(expected), point[split:], inverse, 1e-4, 8)
+            free, inverse, _ = maximize(problem.completed(expected.counts), point[split:], inverse, 1e-4, 8)
             image, scale = np.append(image, free), np.append(scale, np.abs(inverse.diagonal()) ** -0.5)
         point = np.append(np.log(tables.from_logs(point[:split])), point[split:])
-        if _is_settled(
-            log_densities, float(np.sum((scale * (image - point)) ** 2)), bool(problem.hidden), rough
-        ):
+        step = float(np.sum((scale * (image - point)) ** 2))
+        if _is_settled(log_densities, step, bool(problem.hidden), rough):
             return Mode(image, expected, problem.likelihood.settle(*problem.parts(image)))
         if problem.marginal and problem.marginal.follow(expected.shares) > 0.5:
             problem.likelihood.settle(*problem.parts(image))
         history = [*history[-_MEMORY:], (image - point, image)]
-        # Where the likelihood curves upwards, as near a saddle, the extrapolation points back: stride on
-        # instead.
+        # Where the likelihood curves upwards, as near a saddle, the extrapolation points back: stride on.
         leap = _extrapolated(history, scale) if reach == 1 else point + reach * (image - point)
         forwards = (scale * (leap - point)) @ (scale * (image - point)) > 0
         leap = leap if forwards else point + 4 * (image - point)
@@ -264,18 +251,11 @@ def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], scale: np.ndarra
 
 def _is_settled(log_densities: list[float], step: float, hidden: bool, rough: bool) -> bool:
     """`step` is the squared length of the EM step, in standard errors of complete data."""
-    window, gain = (4, 0.05) if rough else (10, 0.005)
-    stalled = (
-        len(log_densities) > window and log_densities[-1] - log_densities[-1 - window] < gain and step < 0.1
-    )
+    window, least = (4, 0.05) if rough else (10, 0.005)
+
+    def gain(passes: int) -> float:
+        return log_densities[-1] - log_densities[-1 - passes] if len(log_densities) > passes else math.inf
+
     # With a hidden variable short steps prove little, since the likelihood can be nearly flat.
-    return (
-        stalled
-        or step < 1e-12
-        or (
-            not hidden
-            and step < 0.01
-            and len(log_densities) > 2
-            and log_densities[-1] - log_densities[-3] < 0.3
-        )
-    )
+    short = not hidden and step < 0.01 and gain(2) < 0.3
+    return short or step < 1e-12 or (step < 0.1 and gain(window) < least)

@@ -29,9 +29,13 @@ def value_and_gradient(density: Density, point: np.ndarray) -> tuple[float, np.n
             log_density = density(free)
         except (ModelError, ValueError):
             return -math.inf, np.zeros_like(point)
-        gradient = torch.autograd.grad(log_density, free)[0].numpy() if len(point) else point
+        return differentiated(log_density, free)
+
+
+def differentiated(log_density: Tensor, free: Tensor) -> tuple[float, np.ndarray]:
+    gradient = torch.autograd.grad(log_density, free)[0].numpy() if len(free) else np.zeros(0)
     sound = math.isfinite(log_density.item()) and np.isfinite(gradient).all()
-    return (log_density.item(), gradient) if sound else (-math.inf, np.zeros_like(point))
+    return (log_density.item(), gradient) if sound else (-math.inf, np.zeros_like(gradient))
 
 
 def curvature(density: Density, point: np.ndarray) -> np.ndarray:
@@ -53,16 +57,13 @@ def differenced(
     gradient: Callable[[np.ndarray], np.ndarray], point: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
     """Minus the Hessian, from differences of the gradient."""
-    matrix = np.array([gradient(point - move) - gradient(point + move) for move in np.diag(steps)]) / (
-        2 * steps[:, None]
-    )
+    changes = [gradient(point - move) - gradient(point + move) for move in np.diag(steps)]
+    matrix = np.array(changes) / (2 * steps[:, None])
     return (matrix + matrix.T) / 2
 
 
 def positive_definite(matrix: np.ndarray, power: float = 1) -> np.ndarray:
-    """The matrix with its eigenvalues made positive, in whatever units its axes have. A power of -1 inverts
-    it.
-    """
+    """The matrix, or for -1 its inverse, with the eigenvalues made positive in any units of the axes."""
     scale = np.sqrt(np.abs(matrix.diagonal()))
     scale[scale == 0] = 1
     values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])

@@ -11,7 +11,8 @@ from causalzoo.inference.gaussian.branches import Branches
 from causalzoo.inference.gaussian.program import Column, Program, Writer, is_normal
 from causalzoo.inference.gaussian.schedule import Step
 from causalzoo.inference.identification.walks import connected, reach
-from causalzoo.inference.learning.layout import Family, Joint, Layout, inputs_of, log_terms
+from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.log_terms import Family, Joint, inputs_of, log_term, where_filled
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.worlds import UNTOUCHED, Node
 from causalzoo.scm.errors import NotExactError
@@ -24,6 +25,8 @@ def with_joints(layout: Layout, families: Sequence[Family]) -> list[Family]:
     """The same likelihood, with one term for the families that such blanks tie together."""
     normal = (family.name for family in families if is_normal(family.variable))
     hidden = {name for name in normal if name in layout.open and name not in layout.ranges}
+    if not hidden:
+        return list(families)
     for family in families:
         if (parents := hidden.intersection(family.parents)) and not _is_linear(layout, family, parents):
             linear = {name for name in parents if _is_linear(layout, family, {name})}
@@ -83,16 +86,12 @@ def written(
 
     def then(node: Node) -> None:
         if (name := node.variable.name) in shown:
-            writer.value[node] = writer.call(_where_filled, [writer.source(f"\0{name}"), writer.value[node]])
+            writer.value[node] = writer.call(where_filled, [writer.source(f"\0{name}"), writer.value[node]])
         elif name in inner and name not in hidden:
             writer.value[node] = writer.source(name)
 
     writer.add_all(list(nodes.values()), then)
     return writer.program()
-
-
-def _where_filled(shown: Tensor, computed: Tensor) -> Tensor:
-    return torch.where(shown.isnan() if shown.is_floating_point() else shown < 0, computed, shown)
 
 
 def _joint(layout: Layout, families: Sequence[Family], hidden: Collection[str]) -> Joint:
@@ -131,7 +130,7 @@ def simulated_likelihood(
     weights = [torch.from_numpy(layout.cases.weights * layout.needed[family.name]) for family in families]
 
     def log_likelihood(at: Mapping[str, Tensor]) -> Tensor:
-        terms = (log_terms(model, family, {**drawn, **at}) for family in families)
+        terms = (log_term(model, family, {**drawn, **at}) for family in families)
         return torch.stack([(own * term).sum() for own, term in zip(weights, terms, strict=True)]).sum()
 
     return log_likelihood

@@ -1,8 +1,7 @@
 """Pyro's NUTS, run in coordinates that the normal approximation has already made round."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +16,8 @@ from causalzoo.scm.isolation import isolated
 MOST_R_HAT = 1.05
 LEAST_EFFECTIVE = 100
 MOST_DIVERGENT = 0.01
+_A_MECHANISM = 10_000  # terms that take as long as Python's run through one mechanism
+_DOUBLING = 100  # coordinates, which double the cost of a draw
 
 
 class Chains(NamedTuple):
@@ -37,13 +38,19 @@ class Target(NamedTuple):
     awkward: bool
 
 
-def sample(target: Target, draws: int, seed: int, advance: Callable[[int], Any]) -> Chains:
-    executor = target.problem.executor
-    pieces = (
-        (target, draws // CHAINS, derived(seed, "chain", number), None if executor else advance)
-        for number in range(CHAINS)
-    )
-    chains = list(each(_chain, pieces, executor))
+def cost(problem: Problem) -> float:
+    """About what a draw costs, in terms of the likelihood. Points of integration could not follow a chain."""
+    if problem.marginal and problem.marginal.copies:
+        return math.inf
+    computed = [family for family in problem.families if family.name not in problem.tables.reads]
+    mechanisms = len(problem.families if problem.marginal else computed)
+    terms = len(problem.layout.cases) * sum(not family.shape for family in computed)
+    return (terms + _A_MECHANISM * mechanisms) * (1 + problem.size / _DOUBLING)
+
+
+def sample(target: Target, draws: int, seed: int) -> Chains:
+    pieces = ((target, draws // CHAINS, derived(seed, "chain", number)) for number in range(CHAINS))
+    chains = list(each(_chain, pieces, target.problem.executor))
     points, diverging = (np.concatenate(part) for part in zip(*chains, strict=True))
     r_hat, effective = mixing(torch.from_numpy(points))
     troubles = [
@@ -55,9 +62,7 @@ def sample(target: Target, draws: int, seed: int, advance: Callable[[int], Any])
     return Chains(points, diverging, " and ".join(filter(None, troubles)) or None)
 
 
-def _chain(
-    target: Target, draws: int, seed: int, advance: Callable[[int], Any] | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _chain(target: Target, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     from pyro.infer import MCMC, NUTS
 
     problem, centre, factor, anchor, awkward = target
@@ -77,15 +82,9 @@ def _chain(
         target_accept_prob=0.85 if problem.space.hierarchical else 0.75,
         max_tree_depth=7,
     )
+    warm_up = (150 if problem.marginal else 75) if awkward else 40
     with isolated(seed), torch.enable_grad():
-        run = MCMC(
-            kernel,
-            draws,
-            (150 if problem.marginal else 75) if awkward else 40,
-            {"scores": torch.from_numpy(start)},
-            hook_fn=(lambda *_: advance(1)) if advance else None,
-            disable_progbar=True,
-        )
+        run = MCMC(kernel, draws, warm_up, {"scores": torch.from_numpy(start)}, disable_progbar=True)
         run.run()
     diverging = np.zeros(draws, bool)
     diverging[run._diagnostics[0]["divergences"]] = True

@@ -1,22 +1,24 @@
 """The posterior of one block of parameters, which is independent of all the others.
 
-A *point* holds the logs of the conjugate tables' cells, and then the coordinates of the other parameters.
+A *point* holds the logs of the conjugate tables' cells and then, from `split` on, the *free* coordinates of
+the other parameters.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from causalzoo.inference.learning.layout import TINY, Family, Layout, log_table
-from causalzoo.inference.learning.likelihood import Likelihood, Tally
-from causalzoo.inference.learning.newton import Density, value_and_gradient
+from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.likelihood import KnownTerms, Likelihood, as_table
+from causalzoo.inference.learning.log_terms import TINY, Family, log_table
+from causalzoo.inference.learning.newton import Density, differentiated, value_and_gradient
 from causalzoo.inference.learning.space import Space
 from causalzoo.inference.learning.tables import Tables
 from causalzoo.inference.settings import Settings
@@ -26,20 +28,30 @@ _AMPLE = 100  # cases for each number, from which a group's effect is known apar
 
 
 class Expected(NamedTuple):
-    """The E step. `counts` is by table, `factors` by the marginal's log factor, `shares` by its copy."""
+    """The E step: the log posterior up to a constant, and each copy's share of its row.
+
+    `counts` are of the cells of each family's table or log factor. `gradient` is along the free coordinates.
+    """
 
     log_density: float
-    counts: Mapping[str, np.ndarray]
-    factors: Mapping[str, np.ndarray]
-    shares: np.ndarray
+    counts: Mapping[str, np.ndarray] = {}
+    shares: np.ndarray = np.zeros(0)
+    gradient: np.ndarray = np.zeros(0)
 
 
 class Problem:
+    """`advance` is told of each step, for a progress bar."""
+
     def __init__(
-        self, layout: Layout, families: Sequence[Family], names: Iterable[str], settings: Settings
+        self,
+        layout: Layout,
+        families: Sequence[Family],
+        names: Iterable[str],
+        settings: Settings,
+        advance: Callable[[int], Any] | None = None,
     ) -> None:
         self.layout, self.model, self.families = layout, layout.model, families
-        self.executor, self.device = settings.executor, settings.device
+        self.executor, self.device, self.advance = settings.executor, settings.device, advance
         self.likelihood = Likelihood(layout, families, settings.device)
         self.marginal, self.tables = self.likelihood.marginal, Tables(self.model, families)
         self.cases, self.split = float(layout.cases.weights.sum()), len(self.tables.prior)
@@ -49,34 +61,40 @@ class Problem:
         self.shaped = [f for f in families if f.shape and f.parameters and f.name not in self.tables.reads]
         self.fixed = self.likelihood.tables({}, [family for family in families if not family.parameters])
         self.hidden = [family.name for family in families if family.name in layout.hidden]
-        self.passes = 0
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "executor": None}
+        return {**vars(self), "executor": None, "advance": None}
 
-    def on(self, rows: np.ndarray, total: float) -> "Problem":
-        """The same parameters on some rows, which are weighted to stand for `total` cases."""
-        if len(rows) == len(self.layout.cases):
-            return self
-        cases = self.layout.cases.take(rows)
-        layout = Layout(self.model, replace(cases, weights=cases.weights * total / cases.weights.sum()))
+    def on(self, rows: np.ndarray | None, total: float = 0) -> "Problem":
+        """The same parameters on some `rows`, weighted to stand for `total` cases, or else on all rows.
+
+        Its points of integration are its own.
+        """
+        layout = self.layout
+        if rows is not None:
+            cases = layout.cases.take(rows)
+            layout = Layout(self.model, replace(cases, weights=cases.weights * total / cases.weights.sum()))
         families = [layout.families[own.name] for own in self.families if own.name in layout.families]
-        part = Problem(layout, families, (), Settings(device=self.device))
+        part = Problem(layout, families, (), Settings(device=self.device), self.advance)
         part.space = self.space
         return part
 
-    @cached_property
-    def whole(self) -> Tally:
-        """Every term in which nothing is blank, in whatever row."""
-        return Tally(self.layout, self.likelihood.families) if self.marginal else self.likelihood.tally
-
     @property
-    def has_blank_numbers(self) -> bool:
-        return bool(self.likelihood.joints or (self.marginal and self.marginal.quadrature))
+    def size(self) -> int:
+        return self.split + self.space.size
+
+    @cached_property
+    def known(self) -> KnownTerms:
+        """Every term in which nothing is blank, in whatever row."""
+        return KnownTerms(self.layout, self.likelihood.families) if self.marginal else self.likelihood.known
 
     @property
     def censored(self) -> bool:
         return any(family.name in self.layout.ranges for family in self.families)
+
+    def values(self, points: np.ndarray) -> dict[str, Tensor]:
+        cells = self.tables.from_logs(points[..., : self.split])
+        return {**self.tables.values(cells), **self.space.values(points[..., self.split :])}
 
     def parts(self, point: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, Tensor]]:
         """Every family's table, and the values of the parameters that are not conjugate."""
@@ -85,8 +103,8 @@ class Problem:
         return {**self.fixed, **read, **self.likelihood.tables(values, self.shaped)}, values
 
     def settle(self, point: np.ndarray) -> None:
-        """Move any points of integration to the blanks' posterior under these parameters."""
-        if self.marginal and self.marginal.quadrature:
+        """Move any points of integration to the blanks' posterior, if these parameters allow one."""
+        if self.marginal and self.marginal.copies:
             with suppress(ModelError, ValueError):
                 self.likelihood.settle(*self.parts(point))
 
@@ -99,62 +117,79 @@ class Problem:
         except ModelError:
             return np.full(len(self.layout.cases), -np.inf)
 
-    def values(self, points: np.ndarray) -> dict[str, Tensor]:
-        cells = self.tables.from_logs(points[..., : self.split])
-        return {**self.tables.values(cells), **self.space.values(points[..., self.split :])}
+    def known_density(self, free: Tensor) -> Tensor:
+        """The log posterior of the free coordinates, given only the terms in which nothing is blank."""
+        values, total = self.space.unpack(free)
+        return total + self.known.total(values) + _weighed(self._log_tables(values), self.known.counts)
 
-    def expect(self, point: np.ndarray) -> Expected:
-        """`log_density` is the log posterior, up to a constant, or -inf where the data are impossible."""
-        self.passes += 1
-        tally = self.likelihood.tally
-        try:
-            tables, values = self.parts(point)
-            logs = self.likelihood.log_factors(values)
-            with torch.no_grad():
-                log_density = float(tally.total(values))
-                log_density += self.space.unpack(torch.tensor(point[self.split :]))[1].item() if values else 0
-        except (ModelError, ValueError):
-            return Expected(-math.inf, {}, {}, np.zeros(0))
-        log_density += self.tables.prior @ np.log(self.tables.from_logs(point[: self.split]))
-        counts, factors, shares = dict(tally.counts), {}, np.zeros(0)
+    def completed(self, counts: Mapping[str, np.ndarray]) -> Density:
+        """The same given all the terms, had these expected `counts` been seen."""
+        return partial(self._completed, counts)
+
+    def _completed(self, counts: Mapping[str, np.ndarray], free: Tensor) -> Tensor:
+        total, logs = self._terms(free)
+        return total + _weighed(logs, counts)
+
+    def _terms(self, free: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The part of the log posterior that needs no counts, and the log tables and factors that do."""
+        values, total = self.space.unpack(free)
+        factors = self.marginal.log_factors(values) if self.marginal else {}
+        return total + self.likelihood.known.total(values), self._log_tables(values) | factors
+
+    def _log_tables(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {family.name: log_table(self.model, family, values) for family in self.shaped}
+
+    def expect(self, point: np.ndarray, gradient: bool = False) -> Expected:
+        """The log density is -inf where the data are impossible."""
+        self._step()
+        free = torch.tensor(point[self.split :], requires_grad=gradient)
+        impossible = Expected(-math.inf, gradient=np.zeros(len(free)))
+        with torch.set_grad_enabled(gradient):
+            try:
+                total, logs = self._terms(free)
+            except (ModelError, ValueError):
+                return impossible
+            found = self._expected(self.tables.from_logs(point[: self.split]), total.item(), logs)
+            if not found.log_density > -1e100:
+                return impossible
+            if gradient:
+                found = found._replace(gradient=differentiated(total + _weighed(logs, found.counts), free)[1])
+        return found
+
+    def _expected(self, cells: np.ndarray, log_density: float, logs: Mapping[str, Tensor]) -> Expected:
+        tables = self.fixed | self.tables.of_families(cells)
+        tables |= {family.name: as_table(logs[family.name]) for family in self.shaped}
+        log_density += self.tables.prior @ np.log(cells)
+        counts = dict(self.likelihood.known.counts)
         for name, own in counts.items():
             seen = tables[name][own > 0]
             log_density += own[own > 0] @ np.log(np.maximum(seen, TINY)) if seen.all() else -math.inf
-        if self.marginal:
-            by_row, shares, expected = self.marginal.expect(tables, logs, self.executor)
-            log_density += self.marginal.weights @ by_row
-            factors = {name: own for name, own in expected.items() if name in logs}
-            counts.update({name: counts[name] + own for name, own in expected.items() if name in counts})
-        return Expected(log_density if log_density > -1e100 else -math.inf, counts, factors, shares)
+        if not self.marginal:
+            return Expected(log_density, counts)
+        factors = {name: own.detach().numpy() for name, own in logs.items() if name not in tables}
+        by_row, shares, expected = self.marginal.expect(tables, factors, self.executor)
+        counts |= {name: counts[name] + own if name in counts else own for name, own in expected.items()}
+        return Expected(log_density + self.marginal.weights @ by_row, counts, shares)
 
-    def completed(self, expected: Expected) -> Density:
-        """The log posterior of the other parameters, had the expected counts been seen."""
-        return partial(self.density, self.likelihood.tally, expected.counts, expected.factors)
-
-    def density(
-        self, tally: Tally, counts: Mapping[str, np.ndarray], factors: Mapping[str, np.ndarray], free: Tensor
-    ) -> Tensor:
-        values, total = self.space.unpack(free)
-        for family in self.shaped:
-            total = (
-                total + (torch.as_tensor(counts[family.name]) * log_table(self.model, family, values)).sum()
-            )
-        if factors and self.marginal:
-            logs = self.marginal.log_factors(values)
-            total = total + sum((torch.as_tensor(own) * logs[name]).sum() for name, own in factors.items())
-        return total + tally.total(values)
-
-    def value_and_gradient(self, point: np.ndarray, anchor: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_gradient(self, point: np.ndarray, anchor: Any = 1.0) -> tuple[float, np.ndarray]:
         """The log posterior. A row's logs may all shift together, which the precision `anchor` restrains."""
-        tally = self.likelihood.tally
         if not self.marginal and not self.split:
-            return value_and_gradient(partial(self.density, tally, tally.counts, {}), point)
-        expected = self.expect(point)
+            self._step()
+            return value_and_gradient(self.known_density, point)
+        expected = self.expect(point, gradient=True)
         if expected.log_density == -math.inf:
             return -math.inf, np.zeros_like(point)
-        logs, free = point[: self.split], point[self.split :]
-        cells, counts = self.tables.from_logs(logs), self.tables.gathered(expected.counts) + self.tables.prior
+        logs = point[: self.split]
+        cells, counts = self.tables.from_logs(logs), self.tables.posterior(expected.counts)
         shift = self.tables.totals(cells * (logs - np.log(cells)))
         gradient = counts - cells * (self.tables.totals(counts) + anchor * shift)
-        other = value_and_gradient(self.completed(expected), free)[1] if len(free) else free
-        return expected.log_density - (cells * anchor) @ shift**2 / 2, np.concatenate([gradient, other])
+        return expected.log_density - (cells * anchor) @ shift**2 / 2, np.append(gradient, expected.gradient)
+
+    def _step(self) -> None:
+        if self.advance:
+            self.advance(1)
+
+
+def _weighed(logs: Mapping[str, Tensor], counts: Mapping[str, np.ndarray]) -> Any:
+    """A factor without parameters has no counts."""
+    return sum((torch.as_tensor(counts[name]) * own).sum() for name, own in logs.items() if name in counts)

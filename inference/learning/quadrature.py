@@ -107,10 +107,10 @@ class Quadrature(Copies):
                 rows, axes = np.nonzero(group.which == number)
                 line = points[rows, :, axes]
                 if name in self.ranges:
-                    line, log_slopes = (
+                    line, log_jacobians = (
                         self.ranges[name].take(group.rows[rows]).inside(line, self.spreads[number])
                     )
-                    logs[rows] += log_slopes
+                    logs[rows] += log_jacobians
                 free = torch.from_numpy(line)
                 value = transform(free)
                 columns[name][start : start + logs.size].reshape(logs.shape)[rows] = value.numpy()

@@ -52,7 +52,7 @@ def reweighted_counts(problem: Problem, units: Units, draws: int) -> np.ndarray:
     by_unit = sparse.csr_array((units.count, split))
     for name, reads in problem.tables.reads.items():
         columns = [layout.columns[member] for member in layout.families[name].members]
-        rows = np.flatnonzero(np.broadcast_to(problem.whole.rows[name], len(layout.cases)))
+        rows = np.flatnonzero(np.broadcast_to(problem.known.rows[name], len(layout.cases)))
         cells = reads.ravel()[cell_numbers([own[rows] for own in columns], [*reads.shape], len(rows))]
         rows, cells = rows[cells < split], cells[cells < split]
         by_unit += fold @ sparse.csr_array((np.ones(len(rows)), (rows, cells)), (len(layout.cases), split))

@@ -32,7 +32,7 @@ def spans_of(sizes: Mapping[str, int]) -> dict[str, slice]:
 def _as_normal(prior: Any) -> Normal | None:
     while isinstance(prior, Independent):
         prior = prior.base_dist
-    return prior if isinstance(prior, Normal) else None
+    return prior if type(prior).log_prob is Normal.log_prob else None
 
 
 class _LogRatios(StickBreakingTransform):
@@ -68,6 +68,12 @@ class Space:
             self._shapes[parameter.name] = tuple(transform.inverse_shape(parameter.value.shape))
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         self.size, self.spans = sum(self._sizes), spans_of(dict(zip(self._shapes, self._sizes, strict=True)))
+        # Most priors are fixed normals, whose density is several times quicker for all at once.
+        self._normals = {n: own for n, (prior, _) in self._fixed.items() if (own := _as_normal(prior))}
+        self._means, self._precisions = torch.zeros(2, self.size, dtype=torch.float64)
+        for name, own in self._normals.items():
+            self._means[self.spans[name]] = own.loc.expand(self._shapes[name]).reshape(-1)
+            self._precisions[self.spans[name]] = own.scale.expand(self._shapes[name]).reshape(-1) ** -2
 
     def _prior(self, parameter: Parameter, values: Mapping[str, Tensor]) -> tuple[Any, Any]:
         if parameter.name in self._fixed:
@@ -103,15 +109,21 @@ class Space:
         return upper, upper & ~np.repeat(real, self._sizes)
 
     def unpack(self, point: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """The parameters' values, and the log density of the prior in these coordinates."""
+        """The parameters' values, and the prior's log density in these coordinates, up to a constant."""
         values: dict[str, Tensor] = {}
-        total = point.sum() * 0
+        total = (point - self._means).square() @ self._precisions / -2
         for parameter, free in zip(self.parameters, point.split(self._sizes), strict=True):
-            prior, transform = self._prior(parameter, values)
-            free = free.reshape(self._shapes[parameter.name])
-            values[parameter.name] = value = transform(free)
-            total = total + prior.log_prob(value).sum() + transform.log_abs_det_jacobian(free, value).sum()
+            values[parameter.name] = free = free.reshape(self._shapes[parameter.name])
+            if parameter.name not in self._normals:
+                prior, transform = self._prior(parameter, values)
+                values[parameter.name] = value = transform(free)
+                total = (
+                    total + prior.log_prob(value).sum() + transform.log_abs_det_jacobian(free, value).sum()
+                )
         return values, total
+
+    def log_prior(self, point: Tensor) -> Tensor:
+        return self.unpack(point)[1]
 
     def values(self, points: np.ndarray) -> dict[str, Tensor]:
         """The values at one point or, with a leading axis, at several."""

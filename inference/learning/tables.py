@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Beta, Dirichlet, Independent, Uniform
 
-from causalzoo.inference.learning.layout import Family, log_table
+from causalzoo.inference.learning.log_terms import Family, log_table
 from causalzoo.inference.learning.shrinkage import TablePrior, learned_prior, vague_prior
 from causalzoo.inference.learning.space import spans_of
 from causalzoo.inference.numerics.seeds import generator
@@ -122,6 +122,10 @@ class Tables:
         places = np.concatenate([place.ravel() for place in self.reads.values()])
         weights = np.concatenate([counts[name].ravel() for name in self.reads])
         return np.bincount(places, weights, len(self.prior))[: len(self.prior)]
+
+    def posterior(self, counts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The Dirichlet's counts: those of the families, and the prior's."""
+        return self.gathered(counts) + self.prior
 
     def values(self, cells: np.ndarray) -> dict[str, Tensor]:
         """The parameters, with the leading axes that `cells` has."""

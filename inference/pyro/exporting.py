@@ -12,9 +12,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from causalzoo.inference.learning.cases import filled
+from causalzoo.inference.learning.cases import as_tensors, filled
 from causalzoo.inference.learning.censoring import onto_support
-from causalzoo.inference.learning.layout import Layout, as_tensors
+from causalzoo.inference.learning.layout import Layout
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.expressions import Expression, evaluate
 from causalzoo.scm.laws import Deterministic, Discrete, Law

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from causalzoo.inference.learning.cases import Cases
-from causalzoo.inference.learning.layout import as_tensors
+from causalzoo.inference.learning.cases import Cases, as_tensors
 from causalzoo.inference.regression.blueprints import Plan, causes_of
 from causalzoo.scm.model import Model
 from causalzoo.scm.values import is_blank

@@ -37,8 +37,8 @@ _METHODS = {
     LAST_LAYER: "an ensemble of networks with last-layer Laplace fits",
 }
 _OF_METHODS = {
-    ENSEMBLE: "The interval carries the uncertainty of the weights of {} by an ensemble of four networks.",
-    LAST_LAYER: "The interval carries the uncertainty of the weights of {} by an ensemble of four networks, "
+    ENSEMBLE: "The interval carries the uncertainty of the weights of {} by an ensemble of networks.",
+    LAST_LAYER: "The interval carries the uncertainty of the weights of {} by an ensemble of networks, "
     "each with a last-layer Laplace fit. Their shared error is left out, so it errs on the narrow side.",
     SVI: "The draws for {} come from SVI, whose normal guide can understate a skewed or curved posterior.",
     HELD: "posterior= has no draws of some parameters of {}, which keep your values. The interval leaves out "

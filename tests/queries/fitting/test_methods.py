@@ -6,6 +6,7 @@ import torch
 from torch.distributions import HalfCauchy, HalfNormal, Normal
 
 import causalzoo as cz
+from causalzoo.inference.learning import ensembles
 from tests.second_device import second_device
 
 
@@ -90,3 +91,36 @@ def test_a_prior_without_a_plate_is_refused_but_a_hidden_variable_is_fitted():
         cz.fit(program, data, progress=False)
     fitted = cz.fit(program, cz.simulate(program, 200, seed=0).drop(columns="b"), seed=0, progress=False)
     assert "drawn afresh for each case" in " ".join(repr(fitted).split())
+
+
+def small_network():
+    inner, outer = (cz.parameter(name, torch.zeros(3), Normal(torch.zeros(3), 3.0)) for name in "vw")
+    cz.normal("y", torch.tanh(inner * cz.normal("x", 0, 1)) @ outer, 1.0)
+
+
+@pytest.mark.parametrize("executor", ["dask"], indirect=True)
+def test_an_ensemble_on_an_executor_is_that_of_one_process(executor, monkeypatch):
+    monkeypatch.setattr(ensembles, "MEMBERS", 2)
+    data = cz.simulate(small_network, 30, seed=0)
+    data.loc[:2, "x"] = np.nan  # each member then moves points of integration
+    here, there = (cz.fit(small_network, data, seed=0, draws=100, executor=own) for own in (None, executor))
+    assert here.methods["v"].startswith("ensemble")
+    for name in "vw":
+        assert here.draws[name].equal(there.draws[name])
+        assert here.parameter_values[name].equal(there.parameter_values[name])
+
+
+def test_many_coefficients_for_their_cases_leave_the_noise_its_size():
+    def regression(x, y=None):
+        weights = pyro.sample("weights", pyro.distributions.Normal(torch.zeros(65), 10.0).to_event(1))
+        noise = pyro.sample("noise", pyro.distributions.LogNormal(0.0, 3.0))
+        with pyro.plate("data", len(x)):
+            pyro.sample("y", pyro.distributions.Normal(x @ weights, noise), obs=y)
+
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(130, 65)), random.normal(size=130)
+    fitted = cz.fit(regression, {"x": x, "y": y}, seed=0, draws=100)
+    unbiased = np.sqrt(np.linalg.lstsq(x, y)[1][0] / 65)
+    errors = unbiased * np.sqrt(np.linalg.inv(x.T @ x).diagonal())
+    assert fitted.parameter_values["noise"].item() == pytest.approx(unbiased, rel=0.06)
+    assert (fitted.draws["weights"].std(0).numpy() / errors).mean() == pytest.approx(1, abs=0.08)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.estimates import Estimate
+from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.hazards import Hazards, has_events, hazards_of, log_odds
 from causalzoo.inference.regression.neighbours import Roots
@@ -174,6 +175,7 @@ class Sweep:
         return found
 
 
+@one_thread()
 def sweep(
     roots: Roots,
     picked: np.ndarray | None,

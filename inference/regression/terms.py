@@ -1,8 +1,9 @@
 """The terms of a regression: products of simple functions of the parents, kept as plain numbers."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,8 +55,9 @@ class Factor(NamedTuple):
         if self.numbers is not None:
             x = library.asarray(self.numbers, dtype=library.float64, device=x.device)[x]
         if self.kind == "scarce":
-            odds = (self.centre + self.centre * library.exp((-self.scale * x).clip(max=100))) ** 2
-            return odds / (1 + odds)
+            root = library.exp((-self.scale * x).clip(max=100)) + 1
+            square = root * root
+            return square / (square + self.centre**-2)
         if self.kind == "spline":
             assert self.low is not None and self.high is not None
             knots = self.low, self.centre, self.high
@@ -127,7 +129,7 @@ class Columns:
             found = self._factors[factor] = factor.of(self.values[factor.parent])
         return found
 
-    def design(self, terms: Sequence[Term], dtype: Any = float) -> np.ndarray:
+    def design(self, terms: Sequence[Sequence[Factor]], dtype: Any = float) -> np.ndarray:
         """(terms, rows)."""
         design = np.empty((len(terms), self.rows), dtype)
         for row, term in zip(design, terms, strict=True):
@@ -159,14 +161,18 @@ class Predictor:
 
     def __call__(self, coefficients: Tensor, *parents: Tensor) -> Tensor:
         values = dict(zip(self.inputs, parents, strict=True))
+        if not torch.is_grad_enabled() and coefficients.is_cpu and coefficients.shape[-2:-1].numel() == 1:
+            with np.errstate(all="ignore"):  # numpy is quicker on the small arrays of a simulation
+                arrays = {name: own.numpy() for name, own in values.items()}
+                return torch.as_tensor(self.at(coefficients.detach().numpy(), arrays))
         for name, (terms, weights) in self.scores.items():
             values[name] = _total(terms, coefficients.new_tensor(weights), values)
         result = _total(self.terms, coefficients, values)
         return result if self.ceiling is None else result.clamp(max=self.ceiling)
 
     def at(self, coefficients: np.ndarray, values: Mapping[str, np.ndarray]) -> Any:
-        """The same for arrays, and one set of coefficients."""
-        result = total(self.terms, coefficients.tolist(), self.columns(values, 0).values)
+        """The same for arrays."""
+        result = total(self.terms, coefficients, self.columns(values, 0).values)
         return result if self.ceiling is None else np.minimum(result, self.ceiling)
 
     def columns(self, values: Mapping[str, np.ndarray], rows: int) -> Columns:
@@ -198,67 +204,66 @@ class Predictor:
         return all(len(own) < 2 and all(f.is_straight and f.parent in names for f in own) for own in reads)
 
 
-def total(terms: Sequence[Term], coefficients: Sequence[float], values: Mapping[str, np.ndarray]) -> Any:
-    """Σ coefficient × term, without holding the whole design."""
-    places, lookups = split(terms)
-    result = np.zeros(())
-    for place in places:
-        own = coefficients[place]
-        for factor in terms[place]:
-            own = own * factor.of(values[factor.parent])
-        result = result + own
-    return sum((np.append(coefficients, 0)[own.place_of(values[own.parent])] for own in lookups), result)
+def total(terms: Sequence[Term], coefficients: Any, values: Mapping[str, np.ndarray]) -> Any:
+    """Σ coefficient × term. Coefficients as (terms,) or (draws, 1, terms) meet rows, along a last axis.
+
+    That is a matrix product. A *wide* factor, which varies along another axis, is kept out of it, and
+    multiplies the sum of the terms that have it.
+    """
+    coefficients, (single, lookups) = np.asarray(coefficients), split(terms)
+    rows = {name: own.ravel() for name, own in values.items() if own.size == math.prod(own.shape[-1:])}
+    shape = np.broadcast_shapes(*{values[name].shape for name in rows})
+    groups: dict[Term, list[int]] = {(): []}
+    for place in single:
+        groups.setdefault(tuple([f for f in terms[place] if f.parent not in rows]), []).append(place)
+    step, wide = max(_AT_ONCE // (math.prod(shape) or 1), 1), Columns(values, 0)
+    result, sliced = np.zeros(()), []
+    for outer, places in groups.items():
+        for some in (places[start : start + step] for start in range(0, len(places), step)):
+            narrow = [[f for f in terms[place] if f.parent in rows] for place in some]
+            varies = any(len(rows[f.parent]) != 1 for term in narrow for f in term)
+            design = Columns(rows, math.prod(shape) if varies else 1).design(narrow)
+            if outer and not design.any():  # as when a policy rules out the state that these terms are for
+                continue
+            part = coefficients[..., some].reshape(-1, len(some)) @ design
+            part = part.reshape(np.broadcast_shapes(coefficients.shape[:-1], shape if varies else ()))
+            by = reduce(np.multiply, map(wide.factor, outer)) if outer else None
+            if by is not None and by.shape[1:] == (1, 1) and part.ndim < 3:
+                sliced.append((by.ravel(), part))
+                continue
+            part = part if by is None else _into(np.multiply, part, by)
+            result = _into(np.add, part, result) if result.ndim or result else part
+    if sliced:  # factors of the slices alone, along a first axis, make a second matrix product
+        factors, parts = zip(*sliced, strict=True)
+        stacked = np.stack(np.broadcast_arrays(*map(np.atleast_2d, parts)))
+        result = _into(np.add, np.tensordot(np.array(factors, float), stacked, (0, 0)), result)
+    for own in lookups:
+        found = pick(
+            _padded(torch.tensor(coefficients)), torch.as_tensor(own.place_of(values[own.parent]) + 1)
+        )
+        result = result + found.numpy()
+    return result
+
+
+def _into(operation: np.ufunc, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The result takes the place of the `first` operand if it fits."""
+    return operation(
+        first, second, out=first if first.ndim and np.broadcast(first, second).shape == first.shape else None
+    )
+
+
+def _padded(coefficients: Tensor) -> Tensor:
+    return torch.nn.functional.pad(coefficients, (1, 0))
 
 
 def _total(terms: Sequence[Term], coefficients: Tensor, values: Mapping[str, Tensor]) -> Tensor:
-    """Draws of the coefficients meet rows of the parents in matrix products.
-
-    A *wide* factor, which itself varies with both, is kept out of them, and multiplies the sum of the terms
-    that have it.
-    """
-    shapes = {own.shape for own in values.values()} | {coefficients.shape[:-1]}
-    whole = math.prod(np.broadcast_shapes(*shapes))
-    mixed = any(1 < shape.numel() < whole for shape in shapes)
-    wide = {name for name, own in values.items() if mixed and own.numel() == whole}
-    groups: dict[Term, list[int]] = {(): []}
-    single, lookups = split(terms)
-    for place in single:
-        groups.setdefault(tuple(f for f in terms[place] if f.parent in wide) if wide else (), []).append(
-            place
-        )
-
-    def factors(wanted: Iterable[Term]) -> dict[Factor, Tensor]:
-        return {f: f.of(values[f.parent]).double() for f in {f for term in wanted for f in term}}
-
-    one, outside = coefficients.new_ones(()), factors(groups)
-    step = max(_AT_ONCE // max([1, *(own.numel() for name, own in values.items() if name not in wide)]), 1)
-    result = None
-    for outer, places in groups.items():
-        for start in range(0, len(places), step):
-            some = places[start : start + step]
-            narrow = [tuple(f for f in terms[place] if f.parent not in wide) for place in some]
-            inside = factors(narrow)
-            design = torch.stack(torch.broadcast_tensors(*(_times(term, inside, one) for term in narrow)))
-            if outer and not design.any():  # as when a policy rules out the state that these terms are for
-                continue
-            part = _contracted(coefficients if len(some) == len(terms) else coefficients[..., some], design)
-            by = _times(outer, outside, one)
-            result = (part * by if outer else part) if result is None else torch.addcmul(result, part, by)
-    for own in lookups:
-        part = pick(torch.nn.functional.pad(coefficients, (1, 0)), own.place_of(values[own.parent]) + 1)
-        result = part if result is None else result + part
-    return 0 * one if result is None else result
-
-
-def _times(term: Term, factors: Mapping[Factor, Tensor], one: Tensor) -> Tensor:
-    return math.prod((factors[own] for own in term[1:]), start=factors[term[0]]) if term else one
-
-
-def _contracted(coefficients: Tensor, design: Tensor) -> Tensor:
-    """(..., terms) with (terms, ...). Where only the last axis holds rows, it is one matrix product."""
-    if design.ndim == 1:
-        return coefficients @ design
-    if design.shape[1:-1].numel() > 1 or coefficients.shape[-2:-1].numel() > 1:
-        return torch.einsum("p...,...p->...", design, coefficients)
-    result = coefficients.reshape(-1, len(design)) @ design.flatten(1)
-    return result.reshape(np.broadcast_shapes(coefficients.shape[:-1], design.shape[1:]))
+    """The same for a gradient or a device, and for batches of any shape."""
+    (single, lookups), one = split(terms), coefficients.new_ones(())
+    parts = [pick(_padded(coefficients), own.place_of(values[own.parent]) + 1) for own in lookups]
+    step, result = max(_AT_ONCE // max([1, *map(torch.numel, values.values())]), 1), sum(parts, 0 * one)
+    for some in (single[start : start + step] for start in range(0, len(single), step)):
+        factors = {f: f.of(values[f.parent]) for f in {f for place in some for f in terms[place]}}
+        products = (math.prod(map(factors.__getitem__, terms[place]), start=one) for place in some)
+        design = torch.stack(torch.broadcast_tensors(*products))
+        result = result + torch.einsum("p...,...p->...", design, coefficients[..., some])
+    return result

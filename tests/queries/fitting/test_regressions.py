@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import optimize, special, stats
 
 import causalzoo as cz
+from causalzoo.inference.regression.terms import Factor, Predictor
 
 
 def fitted(edges, data, weights=None, **options):
@@ -125,3 +127,20 @@ def test_numbers_as_text_are_read_as_in_a_file(tmp_path):
         with pytest.raises(cz.DataError, match=r"column 'y': '<0\.1' is not a plain number"):
             cz.from_edges([("a", "y")], own)
     assert len(cz.from_edges([("a", "y")], data, discrete=["y"]).states("y")) == 40
+
+
+@pytest.mark.parametrize("batch", [(), (5, 1)])
+@pytest.mark.parametrize(
+    "shapes", [[(1, 7), (), (1, 7)], [(5, 7), (1, 7), (5, 1)], [(1, 7), (3, 1, 1), (5, 7)]]
+)
+def test_a_predictor_is_the_plain_sum_of_its_terms_with_or_without_a_gradient(batch, shapes):
+    random = np.random.default_rng(0)
+    x, t, a = (torch.tensor(random.integers(3, size=shape) * 1.0) for shape in shapes)
+    line, hinge, one = Factor("x", centre=1, scale=2), Factor("t", centre=1, low=1), Factor("a", "is", 1)
+    predictor = Predictor(("x", "t", "a"), ((), (line,), (hinge,), (one, hinge), (line, hinge), (one, line)))
+    b = torch.tensor(random.normal(size=(*batch, 6)))
+    u, h, i = (x - 1) / 2, (t - 1).relu(), a == 1
+    expected = sum(own * term for own, term in zip(b.unbind(-1), (1, u, h, i * h, u * h, i * u), strict=True))
+    for tracked in (False, True):
+        with torch.set_grad_enabled(tracked):
+            assert torch.allclose(predictor(b, x, t, a), expected)

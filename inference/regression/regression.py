@@ -131,8 +131,10 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
         return replace(_of_terms(sample, inputs, given), missed=search.evidence)
 
     overlap = overlap_of(guide, sample.weights.sum())
-    offered = dict.fromkeys(overlap.terms, _SCARCE * searched.scale)
-    search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary), offered)
+    search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary))
+    # An unmatched case may differ by what main effects cannot tell: curves, interactions and noise.
+    unexplained = search.fit.dispersion**0.5 if sample.link == "identity" else _SCARCE * searched.scale
+    search.offered = dict.fromkeys(overlap.terms, unexplained)
     scores = {**overlap.scores, **_add_index(search, guide)}
     search.grow(_shrunken_effects(searched, guide, dictionary), guide.rounds)
     members, kept = search.members(guide.members, random), search.widths
@@ -148,7 +150,7 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     inherited = dict.fromkeys(term for own in guide.causes.values() for cause in own for term in cause.terms)
     borne_out = fit.point**2 > 9 * fit.dispersion * fit.inverse.diagonal()
     chosen = [term for term in inherited if borne_out[places[term]]]
-    chosen += [term for term in search.chosen if term not in offered]
+    chosen += [term for term in search.chosen if term not in search.offered]
     return Regression(predictor, fit, chosen, search.levels)
 
 

@@ -1,6 +1,6 @@
 """Time us beside the peers in one run, check that the answers agree, and print the table.
 
-python -m benchmarks [AREA]... [--networks FOLDER] [--peer-python PYTHON]
+python -m benchmarks [AREA]... [--networks FOLDER] [--studies FOLDER] [--peer-python PYTHON]
 """
 
 import argparse
@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections import defaultdict
 
-from benchmarks.timing import FOLDER, Row
+from benchmarks.timing import FOLDER, STUDIES, Row
 
 # The largest difference from the peer's answer that rounding, sampling or a prior of one case explains.
 AREAS = {
@@ -23,6 +23,7 @@ AREAS = {
     "fitting": 1e-3,
     "long_data": 2e-2,
     "tables": 0.25,
+    "effects": 0.1,
     "decisions": 1e-6,
     "planning": 2e-6,
     "active_inference": 1e-4,
@@ -34,6 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__.partition("\n")[0])
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"some of: {', '.join(AREAS)}")
     parser.add_argument("--networks", help="a folder of network files to time beside the sepsis model")
+    parser.add_argument("--studies", help="a folder that holds acic/, as benchmarks/effects.py describes it")
     parser.add_argument("--peer-python", help="an interpreter that has DoWhy too, for the continuous area")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -45,6 +47,8 @@ def main() -> None:
         return
     if options.networks:
         os.environ[FOLDER] = options.networks
+    if options.studies:
+        os.environ[STUDIES] = options.studies
     rows, wrong = [], []
     for area in options.areas or AREAS:
         found = _measured(area, (area == "continuous" and options.peer_python) or sys.executable)

@@ -6,6 +6,7 @@ instances, in standard deviations of the outcome, and coverage is of the sample'
 """
 
 import argparse
+import os
 import time
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import causalzoo as cz
+from benchmarks.timing import STUDIES, Row
 
 
 class Study(NamedTuple):
@@ -94,6 +96,28 @@ def double_ml(study: Study) -> Found:
 
 
 METHODS = {"causalzoo": ours, "BART": bart, "DoubleML": double_ml}
+
+
+def run() -> Iterator[Row]:
+    """The main benchmark's rows. Ours is set against both BART's effect and the truth, in the same units."""
+    if STUDIES not in os.environ:
+        return
+    warnings.simplefilter("ignore")
+    for number, study in enumerate(acic(Path(os.environ[STUDIES], "acic")), 1):
+        averages, times = [], []
+        for method in (ours, bart):
+            if number == 1:  # imports are not timed
+                method(Study(*(own[:200] for own in study)))
+            began = time.perf_counter()
+            averages.append(method(study).average)
+            times.append(time.perf_counter() - began)
+        gap = (
+            max(abs(averages[0] - other) for other in (averages[1], study.effects.mean()))
+            / study.outcome.std()
+        )
+        yield Row(
+            "diagram, fit, effect and interval: ACIC 2016", f"instance {number}", "BART", *times, 5, gap
+        )
 
 
 def main() -> None:

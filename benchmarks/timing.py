@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 FOLDER = "CAUSALZOO_NETWORKS"  # the environment variable that names a folder of network files
+STUDIES = "CAUSALZOO_STUDIES"  # and the one that names a folder of public studies
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causalzoo.inference.learning.cases import Cases
-from causalzoo.inference.learning.layout import as_tensors
+from causalzoo.inference.learning.cases import Cases, as_tensors
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.regression.blueprints import Plan, causes_of, gate_of
 from causalzoo.inference.regression.histories import Total, held

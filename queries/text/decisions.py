@@ -49,10 +49,8 @@ def optimum_notes(best: Any) -> list[str]:
     if best.proof is not None:
         how = f"{exact_text(best.task.model)} {_PROOFS[best.proof]}"
     elif best.method == "sample":
-        how = (
-            "Chosen from simulated cases, so not proven optimal. The value comes from fresh ones: "
-            f"standard error {best.stderr:.2g}."
-        )
+        value = f"comes from fresh ones: standard error {best.stderr:.2g}" if best.stderr else "is exact"
+        how = f"Chosen from simulated cases, so not proven optimal. The value {value}."
     elif best.task.ranges:
         how = "The value is exact. The ranges were searched on ever finer grids, which proves no optimum."
     else:

@@ -274,7 +274,7 @@ def test_evidence_tells_of_the_noise_in_the_utility():
     best = cz.optimize(
         gamble, {"Gain": 1, "Worth": 1}, {"Buy": []}, given={"Signal": 2.0}, seed=0, samples=20_000
     )
-    assert best.value == pytest.approx(1.7)
+    assert best.value == pytest.approx(1.7) and "The value is exact." in str(best)
 
 
 def test_a_weight_too_large_to_scale_is_refused():

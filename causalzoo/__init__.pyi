@@ -92,7 +92,7 @@ from .queries.fitting.edges import from_edges as from_edges
 from .queries.fitting.estimators import compare_estimators as compare_estimators
 from .queries.fitting.fit import fit as fit
 from .queries.fitting.fitted import FittedModel as FittedModel
-from .queries.fitting.selection import compare_fits as compare_fits
+from .queries.fitting.ranking import compare_fits as compare_fits
 from .queries.fitting.to_pyro import to_pyro as to_pyro
 from .queries.processes import chain_from_step as chain_from_step
 from .queries.processes import episodes as episodes

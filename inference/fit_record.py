@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
+from torch import Tensor
+
 from causalzoo.inference.posterior import Posterior
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model
@@ -54,6 +56,11 @@ class Fit(Model):
     posterior: Posterior = field(kw_only=True)
     report: Report = field(kw_only=True)
     blueprint: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def draws(self) -> Mapping[str, Tensor]:
+        """Posterior draws of every parameter, along a first axis that holds one chain after another."""
+        return {name: self.posterior.draws[name] for name in self.parameters}
 
     def interval_of(self, answer: Any, level: float) -> Any:
         """What `answer.interval(level)` gives."""

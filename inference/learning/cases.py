@@ -1,6 +1,6 @@
 """Data as the learner takes them: a column of codes or numbers a variable, and a weight a row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,9 +35,17 @@ class Cases:
             self, columns=columns, weights=self.weights[rows], index=self.index[rows], clusters=clusters
         )
 
+    def thinned(self, most: int) -> "Cases":
+        return self.take(np.arange(0, len(self), len(self) // most + 1))
+
     def counted(self) -> "Cases":
         """Without the rows of weight zero."""
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+
+    def shown(self, names: Iterable[str]) -> "Cases":
+        """With the columns of those of `names` that have a filled cell."""
+        columns = {name: self.columns[name] for name in names if is_seen(self.columns.get(name)).any()}
+        return replace(self, columns=columns)
 
     def units(self, seed: int = 0) -> Units:
         return Units(self.weights, self.clusters, self.survey, seed)

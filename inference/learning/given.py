@@ -39,7 +39,7 @@ def given_posterior(
         )
     count = min(counts) // CHAINS * CHAINS
     draws = {name: own[:count] for name, own in draws.items()}
-    some = cases.take(np.arange(0, len(cases), len(cases) // _MOST_SCORED + 1))
+    some = cases.thinned(_MOST_SCORED)
     for name, own in draws.items():
         _check_support(model.parameters[name], own)
 

@@ -1,4 +1,4 @@
-"""A fitted table without what its thin rows would tell of single cases."""
+"""A number's range and a fitted table, without what they would tell of single cases."""
 
 import numpy as np
 from scipy import sparse
@@ -7,6 +7,16 @@ from causalzoo.inference.learning.shrinkage import vague_prior
 
 LEAST_GROUP = 10  # cases
 _SWEEPS = 12
+
+
+def rough_range(column: np.ndarray) -> list[float]:
+    """Round numbers near the tenth least and the tenth greatest values, if there are so many."""
+    values = column[~np.isnan(column)]
+    if len(values) < 2 * LEAST_GROUP:
+        return []
+    low, high = np.partition(values, [LEAST_GROUP - 1, -LEAST_GROUP])[[LEAST_GROUP - 1, -LEAST_GROUP]]
+    step = 10.0 ** np.floor(np.log10((high - low) / 3)) if high > low else 1.0
+    return [float((np.ceil(low / step) - 1) * step), float((np.floor(high / step) + 1) * step)]
 
 
 def pooled_rows(
@@ -32,9 +42,7 @@ def pooled_rows(
         own = every[:, thin].transpose(1, 0, 2)
         rows = np.take_along_axis(own, random.random((*own.shape[:2], 1)).argsort(0), 0)
         rows[:, 0] = 1
-        every[:, thin] = _fitted_to(_normalised(rows), own, groups, weights / weights.max()).transpose(
-            1, 0, 2
-        )
+        every[:, thin] = _fitted_to(_normalised(rows), own, groups, weights / weights.max()).swapaxes(0, 1)
     return every[0].reshape(centre.shape), every[1:].reshape(draws.shape)
 
 

@@ -5,25 +5,20 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from causalzoo.inference.batches import each, progress_bar
 from causalzoo.inference.checking.discrepancies import Summaries
-from causalzoo.inference.checking.replication import blank_rules, discrepancies, replicate, z_limit
+from causalzoo.inference.checking.replication import against_replicates, blank_rules, z_limit
 from causalzoo.inference.estimators.blanks import BlankRule
 from causalzoo.inference.fit_record import as_fitted
-from causalzoo.inference.learning.cases import Cases, is_seen
 from causalzoo.inference.settings import Settings
-from causalzoo.queries.fitting.data import prepare
+from causalzoo.queries.fitting.data import cases_for
 from causalzoo.queries.fitting.fitted import FittedModel
 from causalzoo.queries.fitting.results import Tabled
 from causalzoo.queries.text.checks import check_notes, check_rows, check_title, summary_labels
-from causalzoo.scm.errors import DataError, QueryError, TooLargeError
+from causalzoo.scm.errors import DataError, QueryError
 from causalzoo.scm.model import Model
 from causalzoo.scm.options import check_whole
-
-_MOST_CASES = 5000  # in one replicate
-_MOST_KEPT = 2**26  # summaries, over all replicates
 
 
 def predictive_check(
@@ -46,31 +41,17 @@ def predictive_check(
     """
     source = checked_fit(fitted, "predictive_check").source
     check_whole("replicates", replicates, 20, 10_000)
-    key = int(Settings(seed=seed, executor=executor).seeded().seed or 0)
-    weighting = "survey" if fitted.report.survey else "counts"
-    cases = prepare(source, data, weights, id=id, time=time, absorbing=absorbing, weighting=weighting).cases
-    cases = cases.take(np.flatnonzero(cases.weights))
-    shown = {n: cases.columns[n] for n in source.mechanisms if is_seen(cases.columns.get(n)).any()}
-    checked = Cases({name: shown[name] for name in _chosen(source, shown, variables)}, cases.weights, None)
-    summaries, total = Summaries(source, checked), float(cases.weights.sum())
-    observed, _ = summaries.of(checked.columns, cases.weights)
-    if replicates * len(observed) > _MOST_KEPT:
-        raise TooLargeError(
-            f"{replicates:,} replicates of {len(observed):,} summaries pass the limit of {_MOST_KEPT:,}. Ask "
-            "for fewer replicates=, or name some variables=."
-        )
-    rules, size = blank_rules(source, shown, cases.weights), int(np.clip(round(total), 1, _MOST_CASES))
-    draws, numbers = fitted.draws, np.arange(replicates) * fitted.report.draws // replicates
-    models = (fitted.with_parameters({name: own[i] for name, own in draws.items()}) for i in numbers)
-    pieces = ((model, list(shown), rules, summaries, size, (key, i)) for i, model in enumerate(models))
-    replicated, steps = np.empty((replicates, len(observed)), np.float32), np.full(len(observed), np.inf)
-    with progress_bar(replicates, "replicates", progress) as advance:
-        for number, (values, step) in enumerate(each(replicate, pieces, executor)):
-            replicated[number], steps = values, np.fmin(steps, step)
-            advance(1)
-    table = _table(source, summaries, observed, replicated, steps, size / total)
-    title = check_title(source.name, total, replicates)
-    return PredictiveCheck(title, table, z_limit(len(table), replicates), fitted, rules)
+    settings = Settings(seed=seed, executor=executor, progress=progress).seeded()
+    cases = cases_for(fitted, data, weights, id=id, time=time, absorbing=absorbing).shown(source.mechanisms)
+    summaries = Summaries(source, cases.shown(_chosen(source, cases.columns, variables)))
+    rules = blank_rules(source, cases)
+    columns, defined = against_replicates(fitted, cases, rules, summaries, replicates, settings)
+    texts, first, second = zip(*summary_labels(source, summaries), strict=True)
+    table = pd.DataFrame({"variable": first, "other": second, **columns}, pd.Index(texts, name="summary"))
+    limit = z_limit(defined.sum(), replicates)
+    table = table[defined].sort_values("z", key=abs, ascending=False, kind="stable")
+    title = check_title(source.name, cases.weights.sum(), replicates)
+    return PredictiveCheck(title, table.assign(flagged=table["z"].abs() > limit), limit, fitted, rules)
 
 
 def checked_fit(fitted: Any, verb: str) -> FittedModel:
@@ -89,25 +70,6 @@ def _chosen(model: Model, shown: Mapping[str, Any], variables: Iterable[str] | N
     if not names:
         raise DataError("There is no filled column to check. Pass data with one, or name it in variables=.")
     return [name for name in shown if name in names]
-
-
-def _table(
-    model: Model,
-    summaries: Summaries,
-    observed: np.ndarray,
-    replicated: np.ndarray,
-    steps: np.ndarray,
-    share: float,
-) -> Any:
-    import pandas as pd
-
-    columns, usable = discrepancies(summaries, observed, replicated, steps, share)
-    texts, first, second = zip(*summary_labels(model, summaries), strict=True)
-    table = pd.DataFrame({"variable": first, "other": second, **columns}, pd.Index(texts, name="summary"))[
-        usable
-    ]
-    table = table.assign(flagged=table["z"].abs() > z_limit(len(table), len(replicated)))
-    return table.sort_values("z", key=abs, ascending=False, kind="stable")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

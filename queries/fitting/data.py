@@ -11,6 +11,7 @@ from causalzoo.formats.columns import encode_numbers, encode_states, match_colum
 from causalzoo.formats.follow_up import FollowUp, Statuses
 from causalzoo.formats.long import Panel, split_slice
 from causalzoo.formats.tables import read_table
+from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.queries.by_entry import table_by_entry
 from causalzoo.queries.fitting.absorption import absorb, slice_codes
@@ -89,6 +90,12 @@ def prepare(
     used.update(match_columns(frame.columns, named).values())
     ignored = [str(column) for column in frame.columns if column not in used]
     return Prepared(cases, len(frame), ignored, *absorb(model, cases, stems, ends))
+
+
+def cases_for(fit: Fit, data: Any, weights: Any, **reading: Any) -> Cases:
+    """`data` as that fit read them, without the rows of weight zero."""
+    reading.setdefault("weighting", "survey" if fit.report.survey else "counts")
+    return prepare(fit.source, data, weights, **reading).cases.counted()
 
 
 def _cases(

@@ -5,7 +5,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from causalzoo.formats.paths import in_encoding
@@ -57,8 +56,7 @@ def fit(
     device: str | None = None,
     progress: bool = True,
 ) -> FittedModel:
-    """Learn the model's parameters, and its written tables other than those in `keep`, from every row of
-    `data`.
+    """Learn the model's parameters, and its written tables that are not in `keep`, from all of `data`.
 
     `data` is a DataFrame or a path. `weights` names a column of row counts or, with `weighting="survey"`, of
     sampling weights, and `cluster` one that groups cases which are not independent. With `id` and `time` it
@@ -92,7 +90,7 @@ def fit(
         )
     count = _count_of_draws(draws, sum(parameter.value.numel() for parameter in free.parameters.values()))
     refuse_unrecorded_choices(source, cases)
-    cases = cases if cases.weights.all() else cases.take(np.flatnonzero(cases.weights))
+    cases = cases.counted()
     layout = Layout(with_widened_priors(free.without_agents(), cases), cases)
     if not layout.families:
         raise DataError(f"The data has no filled cell that {source.name} can learn from. Check the columns.")
@@ -132,7 +130,7 @@ def _learned(
     except (DataError, TooLargeError) as error:
         raise (type(error)(f"{error} {remedy(unshared)}") if unshared else error) from None
     if unshared:
-        refuse_unshared(layout, found.centre, unshared)
+        refuse_unshared(layout.model.with_parameters(found.centre), layout.cases, unshared)
     return found
 
 

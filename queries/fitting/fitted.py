@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from causalzoo.inference.checking.leave_one_out import scored_model
 from causalzoo.inference.fit_record import Fit, Report
 from causalzoo.inference.learning.likelihood import log_likelihood
 from causalzoo.inference.posterior import GIVEN, NUTS, Posterior, mixing
-from causalzoo.inference.regression.marginals import with_independent_roots
 from causalzoo.queries.fitting.coefficients import coefficients
 from causalzoo.queries.fitting.intervals import interval, interval_arrays, standardize
 from causalzoo.queries.fitting.learned import in_population, mechanisms_figure
@@ -34,11 +34,6 @@ class FittedModel(Printed, Fit):
         for name in (plan["name"] for plan in self.report.backgrounds if plan["groups"] > 1):
             graph.nodes[name]["hidden"] = True
         return graph
-
-    @property
-    def draws(self) -> Mapping[str, Tensor]:
-        """Posterior draws of every parameter, along a first axis that holds one chain after another."""
-        return {name: self.posterior.draws[name] for name in self.parameters}
 
     @property
     def methods(self) -> dict[str, str]:
@@ -78,14 +73,10 @@ class FittedModel(Printed, Fit):
         from causalzoo.queries.fitting.data import prepare
 
         cases = prepare(self.source, data, **reading).cases
-        return log_likelihood(
-            with_independent_roots(self.without_agents()), cases, self.draws if draws is None else draws
-        )
+        return log_likelihood(scored_model(self), cases, self.draws if draws is None else draws)
 
     def standardize(self, answer: Any, weights: Any = None, level: float = 0.95) -> Any:
-        """The average of a cohort's answer over its rows, with an interval that covers the cohort's sampling
-        too.
-        """
+        """A cohort's answer averaged over its rows, with an interval that covers their sampling too."""
         return standardize(answer, weights, level)
 
     def coefficients(self, variable: str, level: float = 0.95) -> Any:
@@ -106,13 +97,10 @@ class FittedModel(Printed, Fit):
 
     def to_arviz(self, data: Any = None, weights: Any = None, **reading: Any) -> Any:
         """The draws for ArviZ and, given `data`, each case's log-likelihood and predictive draws."""
-        from causalzoo.queries.fitting.data import prepare
-        from causalzoo.queries.fitting.exporting import arviz_data
+        from causalzoo.queries.fitting.data import cases_for
+        from causalzoo.queries.fitting.to_arviz import to_arviz
 
-        reading = {"weighting": "survey" if self.report.survey else "counts", **reading}
-        return arviz_data(
-            self, None if data is None else prepare(self.source, data, weights, **reading).cases
-        )
+        return to_arviz(self, None if data is None else cases_for(self, data, weights, **reading))
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write the fit as netCDF, for `load`.

@@ -1,4 +1,4 @@
-"""Turn the tables that are written out in a model into unknowns, and put a fit's values in their place."""
+"""Turn the tables that are written out in a model into unknowns."""
 
 import math
 from collections.abc import Collection
@@ -16,25 +16,18 @@ from causalzoo.scm.tabulation import lookup, state_counts, table
 
 
 def written_tables(model: Model, keep: Collection[str]) -> tuple[list[str], list[str]]:
-    """Of the noisy mechanisms without parameters, those that become free tables and those that stay as
-    written.
-    """
+    """Of the noisy mechanisms without parameters, those that become free tables and those that stay."""
     freed, written = [], []
     for name, variable in model.mechanisms.items():
         if variable.parameters or not variable.law.noise or variable.agent is not None:
             continue
         shape = state_counts(model, variable)
-        if (
-            name in keep
-            or not isinstance(variable.law, Discrete)
-            or not shape
-            or math.prod(shape) > MOST_TABULAR
-        ):
+        small = shape and math.prod(shape) <= MOST_TABULAR
+        if name in keep or not (small and isinstance(variable.law, Discrete)):
             written.append(name)
+        # A table of zeros and ones is a function of the parents, with nothing to learn.
         elif not variable.parents or np.count_nonzero(table(model, variable)) > math.prod(shape[:-1]):
-            freed.append(
-                name
-            )  # a table of zeros and ones is a function of the parents, with nothing to learn
+            freed.append(name)
     return freed, written
 
 

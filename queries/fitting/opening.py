@@ -9,6 +9,7 @@ import torch
 
 from causalzoo.formats.fits import POSTERIOR, read_fit
 from causalzoo.formats.paths import FilePath
+from causalzoo.inference.checking.fingerprints import changed, structure
 from causalzoo.inference.fit_record import Report, is_fitted
 from causalzoo.inference.posterior import Draws, Posterior
 from causalzoo.queries.fitting import version_1
@@ -17,7 +18,7 @@ from causalzoo.queries.fitting.fitted import FittedModel, assemble
 from causalzoo.queries.fitting.freeing import with_free_tables
 from causalzoo.queries.fitting.programs import Program, source_of
 from causalzoo.queries.fitting.row_roots import with_rows
-from causalzoo.queries.fitting.saving import ARRAY, OF_CODE, probes, structure
+from causalzoo.queries.fitting.saving import ARRAY, OF_CODE
 from causalzoo.scm.errors import DataError, ModelError
 from causalzoo.scm.model import Model
 from causalzoo.scm.tables import Table
@@ -125,9 +126,8 @@ def _rebuilt(path: FilePath, description: Mapping[str, Any], groups: Any, source
     )
     if checked:
         bare = free.with_parameters({name: posterior.centre[name] for name in free.parameters})
-        alike = np.isclose(probes(bare, source), groups["checks"]["probes"], rtol=1e-6, equal_nan=True)
-        if not alike.all():
-            raise refusal(f"the mechanism of {list(bare.mechanisms)[alike.argmin()]} has changed")
+        if name := changed(bare, source, groups["checks"]["probes"]):
+            raise refusal(f"the mechanism of {name} has changed")
     return assemble(
         with_rows(free, origin["population"]) if "population" in origin else free, source, posterior, report
     )

@@ -5,7 +5,7 @@ import numpy as np
 from causalzoo.inference.fit_record import Report
 from causalzoo.inference.learning.cases import Cases, is_seen
 from causalzoo.inference.learning.layout import Layout
-from causalzoo.inference.learning.pooling import LEAST_GROUP
+from causalzoo.inference.learning.pooling import rough_range
 from causalzoo.queries.fitting.data import Prepared
 from causalzoo.queries.text.support import layout_remarks
 from causalzoo.scm.model import Model
@@ -14,19 +14,11 @@ from causalzoo.scm.model import Model
 def column_sums(cases: Cases) -> dict[str, float]:
     """They tell one table from another of its size, whatever the order of its rows."""
     weighted = (cases.weights != 1).any()
-    return {
-        name: float(np.nansum(own * cases.weights if weighted else own))
-        for name, own in cases.columns.items()
-    }
+    return {n: float(np.nansum(own * cases.weights if weighted else own)) for n, own in cases.columns.items()}
 
 
 def report_on(
-    source: Model,
-    prepared: Prepared,
-    layout: Layout,
-    freed: list[str],
-    written: list[str],
-    draws: int,
+    source: Model, prepared: Prepared, layout: Layout, freed: list[str], written: list[str], draws: int
 ) -> Report:
     cases = layout.cases
     # Only cells that the learner derived itself make its columns differ from the table's.
@@ -54,14 +46,5 @@ def report_on(
         sums=column_sums(cases),
         clusters=None if cases.clusters is None else len(np.unique(cases.clusters)),
         survey=cases.survey,
-        bulks={name: bulk for name, own in numbers.items() if (bulk := _bulk(own, cases.weights))},
+        bulks={name: ends for name, own in numbers.items() if (ends := rough_range(own))},
     )
-
-
-def _bulk(column: np.ndarray, weights: np.ndarray) -> list[float]:
-    values = column[~np.isnan(column) & (weights > 0)]
-    if len(values) < 2 * LEAST_GROUP:
-        return []
-    low, high = np.partition(values, [LEAST_GROUP - 1, -LEAST_GROUP])[[LEAST_GROUP - 1, -LEAST_GROUP]]
-    step = 10.0 ** np.floor(np.log10((high - low) / 3)) if high > low else 1.0
-    return [float((np.ceil(low / step) - 1) * step), float((np.floor(high / step) + 1) * step)]

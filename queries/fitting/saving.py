@@ -6,11 +6,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from causalzoo.formats.fits import POSTERIOR, write_fit
 from causalzoo.formats.paths import FilePath
+from causalzoo.inference.checking.fingerprints import changed, probes, structure
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.regression.population import rows_of
 from causalzoo.queries.fitting.blueprints import Built
@@ -19,14 +18,10 @@ from causalzoo.queries.fitting.programs import Program, source_of
 from causalzoo.queries.fitting.sharing import shareable
 from causalzoo.queries.fitting.version_1 import Version1Diagram
 from causalzoo.scm.errors import CausalZooError
-from causalzoo.scm.expressions import Expression
-from causalzoo.scm.model import Model
-from causalzoo.scm.nesting import leaves
 from causalzoo.scm.tabulation import to_tables
 
 OF_CODE = ("function", "zoo")  # the kinds of model whose code may have changed since the fit
 ARRAY = "saved array"  # the key of what stands for one in a blueprint
-_PROBES = 16
 
 
 def save(model: Fit, path: FilePath, rows: bool) -> None:
@@ -44,7 +39,7 @@ def save(model: Fit, path: FilePath, rows: bool) -> None:
         "troubles": posterior.troubles,
         "unidentified": list(posterior.unidentified),
     }
-    draws = {name: posterior.draws[name].numpy() for name in model.parameters}
+    draws = {name: own.numpy() for name, own in model.draws.items()}
     checks = {} if posterior.diverging is None else {"diverging": posterior.diverging}
     if origin["kind"] in OF_CODE:
         bare = with_free_tables(model.source, model.report.freed)
@@ -102,42 +97,6 @@ def _reads_alike(source: Program) -> bool:
         json.dumps(source.example, default=np.ndarray.tolist)
         again = source_of(source.program, source.example, source.shared)[0]
         again = again.with_parameters(source.parameter_values)
-        return structure(again) == structure(source) and np.allclose(
-            probes(again, source), probes(source, source), 1e-6, equal_nan=True
-        )
+        return structure(again) == structure(source) and not changed(again, source, probes(source, source))
     except (CausalZooError, TypeError):
         return False
-
-
-def structure(model: Model) -> dict[str, dict[str, str]]:
-    return {
-        "variables": {
-            name: f"a {type(own.law).__name__} with the states {own.states and list(map(str, own.states))} "
-            "and the "
-            f"parents {list(own.parents)}"
-            for name, own in model.without_agents().mechanisms.items()
-        },
-        "parameters": {
-            name: f"a parameter of shape {tuple(own.value.shape)}" for name, own in model.parameters.items()
-        },
-    }
-
-
-def probes(fitted: Model, source: Model) -> np.ndarray:
-    """A number for each mechanism that changes if its code does: a blend of its law at fixed inputs.
-
-    A program's arguments have no mechanism, so theirs is 0.
-    """
-    model, found = fitted.without_agents(), []
-    values, turns = dict(model.parameter_values), torch.arange(_PROBES, dtype=torch.float64)
-    known: dict[Expression, Tensor] = {}
-    for place, (name, variable) in enumerate(model.mechanisms.items(), 1):
-        law, wave = variable.law_given(values, known), torch.sin((turns + 1) ** 2 * place)
-        if name in getattr(source, "roots", ()):
-            found.append(0.0)
-            values[name] = turns.long() % len(variable.states) if variable.states else (wave + 1.1) / 2.2
-            continue
-        parts = [own.flatten().double() for own in leaves(law, Tensor)]
-        found.append(sum((own @ (2 + torch.arange(len(own)).double().cos())).item() for own in parts))
-        values[name] = law.quantile((wave + 1) / 2) if hasattr(law, "quantile") else law.push(wave)
-    return np.array(found)

@@ -44,5 +44,5 @@ def to_pyro(
     if rows := rows_of(free):
         kept = {name: own for name, own in free.parameters.items() if name not in rows.parameters}
         free = replace(without_population(free), parameters=kept)
-    cases = cases.take(np.flatnonzero(cases.weights))
+    cases = cases.counted()
     return Observer(Layout(with_widened_priors(free.without_agents(), cases), cases))

@@ -2,21 +2,14 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pyro
-from torch import Tensor
 
-from causalzoo.inference.learning.layout import Layout
-from causalzoo.inference.settings import Settings
-from causalzoo.inference.solving import solve_rows
-from causalzoo.inference.worlds import UNTOUCHED, Question
-from causalzoo.scm.errors import ModelError, SamplingError
+from causalzoo.inference.checking.leaning import leans_one_way
+from causalzoo.inference.learning.cases import Cases
+from causalzoo.scm.errors import ModelError
 from causalzoo.scm.isolation import isolated
 from causalzoo.scm.model import Model
 from causalzoo.scm.sites import NOISE_PREFIX, Site
-
-_ROWS, _PARTICLES = 300, 2000
-_BEYOND_CHANCE = 5.0  # standard errors
 
 
 def possible_priors(source: Model, absent: list[str]) -> dict[str, str]:
@@ -47,24 +40,8 @@ def remedy(sites: Mapping[str, str]) -> str:
     )
 
 
-def refuse_unshared(layout: Layout, centre: Mapping[str, Tensor], sites: Mapping[str, str]) -> None:
-    """Over many cases, a hidden variable's posterior averages to its prior. A shared one's leans one way."""
-    model, cases = layout.model.with_parameters(centre), layout.cases
-    rows = np.arange(0, len(cases), len(cases) // _ROWS + 1)
-    seen = tuple((UNTOUCHED, name) for name in cases.columns)
-    columns = [own[rows] for own in cases.columns.values()]
-    settings = Settings(seed=0, samples=_PARTICLES, progress=False)
-    for name in sites:
-        usual = solve_rows(model, Question(((UNTOUCHED, name),)), [], 1, settings).means
-        try:
-            found = solve_rows(
-                model, Question(((UNTOUCHED, name),), seen), columns, len(rows), settings
-            ).means
-        except SamplingError:
-            continue
-        assert found is not None and usual is not None
-        leanings = np.nan_to_num(found[:, 0] - usual[0, 0])
-        if abs(leanings.sum()) > _BEYOND_CHANCE * np.sqrt(leanings @ leanings):
-            raise ModelError(
-                f"The data contradict the law of {name}: the cases all point one way. {remedy(sites)}"
-            )
+def refuse_unshared(model: Model, cases: Cases, sites: Mapping[str, str]) -> None:
+    for name in (name for name in sites if leans_one_way(model, cases, name)):
+        raise ModelError(
+            f"The data contradict the law of {name}: the cases all point one way. {remedy(sites)}"
+        )

@@ -5,8 +5,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
 import torch
+from pyro.distributions import HalfNormal, Normal
 
 import causalzoo as cz
 from causalzoo.inference.learning.pooling import pooled_rows
@@ -155,3 +157,17 @@ def test_a_diagram_of_version_1_is_fitted_afresh_with_roots_that_follow_the_rows
         assert cz.observe(model, "b", given={"z": 1}).probs[1] == pytest.approx(
             data.b[data.z == 1].mean(), abs=0.01
         )
+
+
+def regression(x, y=None, shift=0.0):
+    slope, noise = pyro.sample("slope", Normal(0.0, 5.0)), pyro.sample("noise", HalfNormal(5.0))
+    with pyro.plate("data", len(x)):
+        pyro.sample("y", Normal(slope * x + shift, noise), obs=y)
+
+
+def test_a_programs_file_opens_whether_or_not_its_noise_was_repeated_for_each_case():
+    """The file was written by a reader that broadcast a law's parts against each other."""
+    path = Path(__file__).with_name("program_fit.nc")
+    assert cz.load(path, model=regression).parameter_values["slope"].item() == pytest.approx(2, abs=0.2)
+    with pytest.raises(cz.ModelError, match="mechanism of y has changed"):
+        cz.load(path, model=lambda x, y=None: regression(x, y, 0.01))

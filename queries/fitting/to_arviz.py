@@ -5,22 +5,20 @@ from typing import Any
 import numpy as np
 
 from causalzoo.formats.arviz_data import inference_data
+from causalzoo.inference.checking.leave_one_out import scored_model
+from causalzoo.inference.checking.replication import at_draws, simulated
 from causalzoo.inference.fit_record import Fit
-from causalzoo.inference.learning.cases import Cases, is_seen
+from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.learning.likelihood import log_likelihood
 from causalzoo.inference.learning.tables import reads_by_parents
-from causalzoo.inference.regression.marginals import with_independent_roots
-from causalzoo.inference.sampling.engine import forward
-from causalzoo.inference.worlds import UNTOUCHED
 from causalzoo.scm.errors import TooLargeError
 
 _MOST_CELLS = 2**27  # draws × cases × arrays
 
 
-def arviz_data(fit: Fit, cases: Cases | None) -> Any:
+def to_arviz(fit: Fit, cases: Cases | None) -> Any:
     posterior = fit.posterior
-    draws = {name: posterior.draws[name] for name in fit.parameters}
-    groups = {"posterior": {name: own.numpy() for name, own in draws.items()}}
+    groups = {"posterior": {name: own.numpy() for name, own in fit.draws.items()}}
     if posterior.diverging is not None:
         groups["sample_stats"] = {"diverging": posterior.diverging}
     observed = {}
@@ -42,7 +40,7 @@ def arviz_data(fit: Fit, cases: Cases | None) -> Any:
 
 def _by_case(fit: Fit, cases: Cases) -> tuple[dict[str, np.ndarray], ...]:
     """The data, their log-likelihood and replicates of them. A row with a count is that many cases."""
-    names = [name for name, own in cases.columns.items() if is_seen(own).any()]
+    names = list(cases.shown(cases.columns).columns)
     whole = not cases.survey and (cases.weights == cases.weights.round()).all()
     size, count = int(cases.weights.sum()) if whole else len(cases), fit.report.draws
     if count * size * (len(names) + 1) > _MOST_CELLS:
@@ -51,19 +49,14 @@ def _by_case(fit: Fit, cases: Cases) -> tuple[dict[str, np.ndarray], ...]:
             "numbers. Pass fewer rows, or none. compare_fits scores any number of them."
         )
     rows = np.arange(len(cases)).repeat(cases.weights.astype(int) if whole else 1)
-    draws = {name: fit.posterior.draws[name] for name in fit.parameters}
-    logs = log_likelihood(with_independent_roots(fit.without_agents()), cases, draws)[:, rows] * (
-        1 if whole else cases.weights
-    )
-    places = [(UNTOUCHED, name) for name in names]
-    models = (fit.with_parameters({name: own[i] for name, own in draws.items()}) for i in range(count))
-    replicates = zip(*(forward(model, places, size, (0, i)) for i, model in enumerate(models)), strict=True)
+    logs = log_likelihood(scored_model(fit), cases, fit.draws)[:, rows] * (1 if whole else cases.weights)
+    replicates = [simulated(own, names, size, (0, i)) for i, own in enumerate(at_draws(fit, count))]
     columns = {name: cases.columns[name][rows] for name in names}
     observed = {
         n: own if own.dtype.kind == "f" or own.min() >= 0 else np.where(own < 0, np.nan, own)
         for n, own in columns.items()
     }
-    return observed, {"cases": logs}, dict(zip(names, map(np.stack, replicates), strict=True))
+    return observed, {"cases": logs}, {name: np.stack([own[name] for own in replicates]) for name in names}
 
 
 def _plain(name: str) -> str:

@@ -46,15 +46,31 @@ def as_strong_as(r2_treatment: float, r2_outcome: float) -> tuple[float, float]:
     return odds, min((1 + odds) ** 2 / (1 - odds**2) * r2_outcome / (1 - r2_outcome), 1.0)
 
 
-class Residuals(NamedTuple):
-    """Standard deviations that the covariates leave, and each covariate's two partial R²s."""
+class Leftover(NamedTuple):
+    """The bias for each unit of `bias_factor`, and each covariate's two partial R²s."""
 
-    treatment: float
-    outcome: float
+    reach: float
     partial: dict[str, tuple[float, float]]
 
 
-def residuals(treatment: np.ndarray, outcome: np.ndarray, covariates: Mapping[str, np.ndarray]) -> Residuals:
+def leftover(
+    treatment: np.ndarray,
+    values: tuple[float, float],
+    outcome: np.ndarray,
+    covariates: Mapping[str, np.ndarray],
+) -> Leftover | None:
+    """Of the effect of one of a treatment's two `values` against the other, or None if it does not vary."""
+    rows, change = np.ones(len(outcome), bool), abs(values[0] - values[1])
+    if not isinstance(values[0], float):  # the codes of two states
+        rows, treatment, change = np.isin(treatment, values), 1.0 * (treatment == values[0]), 1
+    if len(np.unique(treatment[rows])) < 2:
+        return None
+    varied = {name: own[rows] for name, own in covariates.items() if np.ptp(own)}
+    reach, partial = _regressed(treatment[rows], outcome[rows], varied)
+    return Leftover(change * reach, partial)
+
+
+def _regressed(treatment: np.ndarray, outcome: np.ndarray, covariates: Mapping[str, np.ndarray]) -> Leftover:
     """From least squares on a curve in each number and a mean for each code. The outcome's has the treatment.
 
     The cases are simulated, and so many that the terms cost no degrees of freedom.
@@ -80,7 +96,7 @@ def residuals(treatment: np.ndarray, outcome: np.ndarray, covariates: Mapping[st
     full = left(slice(0, 0))
     shares = (1 - full / left(slice(a, b)) for a, b in zip(edges[:-1], edges[1:], strict=True))
     partial = {name: (max(a, 0.0), max(b, 0.0)) for name, (a, b) in zip(covariates, shares, strict=True)}
-    return Residuals(*np.sqrt(full / (len(outcome) - len(gram))).tolist(), partial)  # type: ignore[call-arg]
+    return Leftover(math.sqrt(full[1] / full[0]), partial)
 
 
 class _Basis(NamedTuple):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from causalzoo.inference.estimators.blanks import filled_cells
 from causalzoo.inference.estimators.incidence import Ends
 from causalzoo.inference.identification.walks import Links, reach
 from causalzoo.inference.learning.cases import Cases, as_tensors, filled
@@ -17,6 +16,7 @@ from causalzoo.inference.rows import distinct_rows
 from causalzoo.inference.worlds import World
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.tabulation import probabilities
+from causalzoo.scm.values import is_blank
 
 Stems = Mapping[str, Mapping[int, Variable]]  # X_0, X_1 and so on, by X and by slice
 
@@ -87,7 +87,7 @@ class Records:
     def known(self, name: str) -> np.ndarray:
         if name not in self.columns:
             raise NoEstimate(f"it needs {name}, which the data never show")
-        return filled_cells(self.columns[name])
+        return ~is_blank(self.columns[name])
 
     def is_moot(self, name: str) -> np.ndarray:
         return self.moot.get(name, np.zeros(len(self.weights), bool))
@@ -138,7 +138,7 @@ def records_of(
     def later(name: str, other: str) -> bool:
         return name in slices and other in slices and slices[name][1] > slices[other][1]
 
-    columns = {name: own for name, own in cases.columns.items() if filled_cells(own).any()}
+    columns = {name: own for name, own in cases.columns.items() if not is_blank(own).all()}
     links = Links(model)
     after = reach([target], links.successors)
     chosen = {name for world in worlds for name in world.settings}
@@ -151,7 +151,7 @@ def records_of(
         if name in columns and not later(name, target)
     }
     # An outcome that the dead lack is that of a survivor, as in the model, and then death only censors.
-    shown = filled_cells(columns.get(target, np.full(len(cases), -1)))
+    shown = ~is_blank(columns.get(target, np.full(len(cases), -1)))
     ends_all = target in ends or all(shown[rows].all() for rows in ended.values())
     kept = {name: ends[name] for name in ended if ends_all}
     moot = _carry_forward(model, columns, stems, kept, target)
@@ -195,7 +195,7 @@ def _carry_forward(
         for name, last in names.items():
             if name not in columns:
                 continue
-            blank = ~filled_cells(columns[name])
+            blank = is_blank(columns[name])
             moot[name] = np.any(
                 [over, *(blank & rows for before, rows in ending if name in ends or name not in before)], 0
             )

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.planning.decisions.terms import extended
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.population import rows_of
 from causalzoo.inference.settings import Settings
@@ -22,7 +23,7 @@ from causalzoo.inference.solving import solve_rows
 from causalzoo.inference.worlds import Node, Question, World
 from causalzoo.scm.expressions import Call, Input, constant
 from causalzoo.scm.laws import Deterministic, Discrete
-from causalzoo.scm.model import Model, Variable
+from causalzoo.scm.model import Variable
 from causalzoo.scm.tabulation import lookup
 
 _NONE = 0.5  # expected cases, below which a combination has no data
@@ -93,11 +94,7 @@ def _means(asked: Inquiry, flags: dict[Node, dict[Any, Variable]], sampled: bool
         settings = replace(settings, method=method, samples=_PARTICLES if rows == 1 else None, seed=0)
     found = {}
     for group in groups.values():
-        added = {flag.name: flag for flag in group.values()}
-        flagged = Model(model.name, {**model.mechanisms, **added}, model.parameters)
-        for own in model.mechanisms.values():
-            if (known := model.cache.get(own)) is not None:
-                flagged.cache.put(own, known)
+        flagged = extended(model, after=list(group.values()))
         targets = tuple((node.world, flag.name) for (node, _), flag in group.items())
         estimate = solve_rows(
             flagged, question._replace(targets=targets, signs=None), columns, rows, settings

@@ -66,13 +66,18 @@ class Centre:
 
     def _by_mechanisms(self, draws: Mapping[str, Tensor]) -> np.ndarray:
         """(draws, rows, cells). One question doubles its particles until they are close enough."""
-        is_one, has_risks = len(self.status) == 1, has_events(self.roots.model)
+        model = self.roots.model
+        is_one, has_risks = len(self.status) == 1, has_events(model)
         if self.order is not None and not has_risks:
             count = _MOST_PARTICLES if is_one else 4 * _FEWEST_PARTICLES
         else:
             # A kind of case that is rarer than 1 / √cases can do little beside the data's own error.
-            enough = 2 * np.sqrt(self.roots.population.cases.sum()) if is_one else 1
-            count = int(np.clip(2 ** np.ceil(np.log2(enough)), _FEWEST_PARTICLES, _MOST_PARTICLES))
+            enough = 2 * np.sqrt(self.roots.population.cases.sum())
+            cheap = (
+                _MOST_PARTICLES / 2 / max(sum(bool(own.parameters) for own in model.mechanisms.values()), 1)
+            )
+            count = 2 ** int(np.ceil(np.log2(max(enough, cheap)))) if is_one else 0
+            count = min(max(count, _FEWEST_PARTICLES), _MOST_PARTICLES)
         moved, strands = self._swept(draws, 0, count)
         most = _MOST_PARTICLES if self.order is None else min(self.order.shape[1], _MOST_PARTICLES)
         while is_one and count < most and _error(moved, strands) > _CLOSE:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ from causalzoo.inference.sampling.population import Averaged
 from causalzoo.inference.sampling.streams import NoStreams, Streams
 from causalzoo.inference.sampling.summary import MOST_CELLS
 from causalzoo.inference.sampling.tabled import Tabled
-from causalzoo.inference.worlds import Node, Place, Question
+from causalzoo.inference.worlds import Node, Question
 from causalzoo.scm.errors import NotExactError
 from causalzoo.scm.expressions import evaluate
-from causalzoo.scm.laws import Deterministic, Discrete, Law
-from causalzoo.scm.model import Model
+from causalzoo.scm.laws import Discrete, Law
+from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
 STRANDS = 8
@@ -55,6 +55,9 @@ class _Anchored(Particles):
     def _value(self, node: Node) -> Any:
         course = self._course
         if self._hazards and node in self._hazards:
+            if node.variable.states is None and course.targets == [node]:  # which then has its spread too
+                scores = torch.tensor(self._hazards.tables[node], dtype=torch.float64)
+                return Averaged(self.values[node.parents[0]].chances(), scores)
             size = math.prod(self.shape)
             found = self._hazards.value(node, self.values, self._ahead, self._reader(node), size)
             return Averaged(found.chances()) if node.variable.states and node in course.targets else found
@@ -141,8 +144,8 @@ class Sweep:
     strands: np.ndarray
     spreads: np.ndarray | None
     domains: list[np.ndarray] | None
-    couplings: Mapping[str, str]
-    signed: bool
+    couplings: Mapping[str, str] = field(default_factory=dict)
+    signed: bool = False
 
     @property
     def effective(self) -> np.ndarray:
@@ -202,13 +205,13 @@ def sweep(
     reweighs = roots.population.cases.sum() > 1
     parts, couplings = [], dict[str, str]()
     for term in question.terms:
-        course, hazards, numbers = _planned(model, term)
+        course, hazards = _planned(model, term)
         streams = NoStreams(()) if seed is None else _Common(seed)
         with torch.no_grad():
             run = _Anchored(
                 hazards, reweighs, model, course, columns, (layers, rows * count), streams, parameters
             )
-        parts.append(_summed(run, course, numbers, prior, (layers, rows, count)))
+        parts.append(_summed(run, course.targets, prior, (layers, rows, count)))
         couplings |= course.couplings
     if question.signs is None:
         return replace(parts[0], couplings=couplings)
@@ -231,11 +234,10 @@ def systematic(chances: np.ndarray, count: int, random: np.random.Generator) -> 
     return np.minimum(picked, chances.shape[1] - 1)
 
 
-def _planned(model: Model, term: Question) -> tuple[Course, Hazards | None, Tensor | None]:
-    def plan() -> tuple[Course, Hazards | None, Tensor | None]:
-        asked, numbers = _through_indicator(model, term)
-        course = model.cache.remember((Course, asked, True), lambda: Course(model, asked, True))
-        return course, hazards_of(model, course), numbers
+def _planned(model: Model, term: Question) -> tuple[Course, Hazards | None]:
+    def plan() -> tuple[Course, Hazards | None]:
+        course = model.cache.remember((Course, term, True), lambda: Course(model, term, True))
+        return course, hazards_of(model, course)
 
     return model.cache.remember((Sweep, term), plan)
 
@@ -245,99 +247,67 @@ def left_to_chance(roots: Roots) -> int | None:
     if not has_events(roots.model):
         return None
     counts = []
-    for course, hazards, _ in (_planned(roots.model, term) for term in roots.question.terms):
+    for course, hazards in (_planned(roots.model, term) for term in roots.question.terms):
         if hazards is None:
             return None
-        counts.append(
-            sum(n.has_noise and n not in hazards and n not in course.evidence for n in course.twin.nodes)
-        )
+        unseen = (node for node in course.twin.nodes if node.has_noise and node not in course.evidence)
+        counts.append(sum(node not in hazards for node in unseen))
     return max(counts)
 
 
-def _through_indicator(model: Model, term: Question) -> tuple[Question, Tensor | None]:
-    """A number that only scores one discrete variable is found from that variable's chances."""
-    (world, name), *others = term.targets
-    variable = model.mechanisms[name]
-    scoring = isinstance(variable.law, Deterministic) and not variable.states and not variable.parameters
-    if others or not scoring or name in world.settings or len(variable.parents) != 1:
-        return term, None
-    place: Place = (world, variable.parents[0])
-    if not (states := model.mechanisms[place[1]].states):
-        return term, None
-    numbers = variable.law_given({place[1]: torch.arange(len(states))}).push(torch.zeros(()))
-    return term._replace(targets=(place,)), numbers.expand(len(states))
+def _summed(run: _Anchored, targets: Sequence[Node], prior: Tensor, shape: tuple[int, int, int]) -> Sweep:
+    def spread(tensor: Tensor) -> Tensor:
+        """As (layers or 1, rows, particles)."""
+        return torch.atleast_2d(tensor).expand(-1, shape[1] * shape[2]).unflatten(1, shape[1:])
 
+    def by_strand(tensor: Tensor) -> Tensor:
+        return tensor.unflatten(-1, (-1, math.gcd(shape[2], STRANDS))).sum(-2).expand(shape[0], -1, -1)
 
-def _summed(
-    run: _Anchored, course: Course, scores: Tensor | None, prior: Tensor, shape: tuple[int, int, int]
-) -> Sweep:
-    def spread(tensor: Tensor, own: int = 0) -> Tensor:
-        """As (layers or 1, rows, particles, ...)."""
-        tensor = tensor[(None,) * (2 + own - tensor.ndim)]
-        return tensor.expand(-1, shape[1] * shape[2], *tensor.shape[2:]).unflatten(1, shape[1:])
-
-    sizes = [len(node.variable.states or ()) for node in course.targets]
-    tabled = all(sizes) and scores is None
-    values = [run.values[node] for node in course.targets]
-    cells, means, variances = [], [], []
-    if tabled and isinstance(values[0], Averaged):
-        cells = list(spread(values[0].values, 1).unbind(-1))
-    elif tabled and math.prod(sizes) <= MOST_CELLS:
-        cell = sum(value * math.prod(sizes[place + 1 :]) for place, value in enumerate(values))
-        cells = [spread(torch.as_tensor(cell)) == own for own in range(math.prod(sizes))]
-    listed = [
-        scores if scores is not None or not n.variable.states else state_numbers(n.variable)
-        for n in course.targets
-    ]
-    if all(own is not None or not size for own, size in zip(listed, sizes, strict=True)):
-        for value, numbers in zip(values, listed, strict=True):
-            mean, variance = _moments(
-                value, None if numbers is None else torch.as_tensor(numbers, dtype=torch.float64)
-            )
-            means.append(spread(mean))
-            variances.append(spread(variance)[0])
-    if not cells and not means:
+    sizes = [len(node.variable.states or ()) for node in targets]
+    values = [run.values[node] for node in targets]
+    cells, moments = _cells(values, sizes), []
+    if all(node.variable.states is None or state_numbers(node.variable) for node in targets):
+        moments = [_moments(own, node.variable) for own, node in zip(values, targets, strict=True)]
+    if not cells and not moments:
         raise NotExactError("The targets have neither a joint table nor a mean each.")
     weights = (spread(run.log_weights) + prior).softmax(-1).nan_to_num_(0)
     if len(run.ratios) > 1:
         weights = weights * spread(run.ratios)
         weights *= weights.sum(-1, keepdim=True).clamp_(min=1e-300).reciprocal_()
-    statistics = [own.double().nan_to_num(0, 0, 0) for own in (*cells, *means)]
-    strands = math.gcd(shape[2], STRANDS)
-
-    def by_strand(tensor: Tensor) -> Tensor:
-        return tensor.unflatten(-1, (-1, strands)).sum(-2).expand(shape[0], -1, -1)
-
+    statistics = [
+        spread(own.double().nan_to_num(0, 0, 0)) for own in (*cells, *(mean for mean, _ in moments))
+    ]
     sums = torch.stack([by_strand(weights * own) for own in statistics], 2)
     totals = sums.sum(-1)
     errors = sums - totals[..., None] * by_strand(weights)[:, :, None]
     gaps = torch.stack([own[0] for own in statistics], -1) - totals[0, :, None]
-    spreads = [
-        (weights[0] * (gaps[..., len(cells) + k] ** 2 + own.nan_to_num(0))).sum(-1)
-        for k, own in enumerate(variances)
+    variances = [
+        (weights[0] * (gaps[..., place] ** 2 + spread(own.nan_to_num(0))[0])).sum(-1)
+        for place, (_, own) in enumerate(moments, len(cells))
     ]
-    return Sweep(
-        totals.numpy(),
-        weights[0].numpy(),
-        (weights[0, ..., None] * gaps).numpy(),
-        (errors[1:] - errors[0]).numpy(),
-        torch.stack(spreads, -1).sqrt().numpy() if spreads else None,
-        [np.arange(size) for size in sizes] if cells else None,
-        {},
-        False,
-    )
+    arrays = totals, weights[0], weights[0, ..., None] * gaps, errors[1:] - errors[0]
+    spreads = torch.stack(variances, -1).sqrt().numpy() if moments else None
+    domains = [np.arange(size) for size in sizes] if cells else None
+    return Sweep(*(own.numpy() for own in arrays), spreads, domains)  # type: ignore[call-arg]
 
 
-def _moments(value: Tensor | Averaged, numbers: Tensor | None) -> tuple[Tensor, Tensor]:
-    """A target's mean given each particle, and its variance under the centre.
+def _cells(values: Sequence[Any], sizes: Sequence[int]) -> list[Tensor]:
+    """Each particle's chance of each combination of the targets' states, if they make a table."""
+    if all(sizes) and isinstance(values[0], Averaged):
+        return list(values[0].values.unbind(-1))
+    if not 0 < math.prod(sizes) <= MOST_CELLS:
+        return []
+    cell = sum(value * math.prod(sizes[place + 1 :]) for place, value in enumerate(values))
+    return [torch.as_tensor(cell) == own for own in range(math.prod(sizes))]
 
-    `numbers` are what its states count as.
-    """
+
+def _moments(value: Tensor | Averaged, variable: Variable) -> tuple[Tensor, Tensor]:
+    """A target's mean given each particle, and its variance under the centre."""
+    numbers = torch.tensor(state_numbers(variable), dtype=torch.float64) if variable.states else None
     if not isinstance(value, Averaged):
         return value if numbers is None else numbers[value], torch.zeros(())
     centre = value.values[:1] if value.values.ndim == 3 else value.values
-    if numbers is None:
+    if (numbers := numbers if value.numbers is None else value.numbers) is None:
         return value.values[..., 0], centre[..., 1] ** 2
-    return torch.tensordot(numbers, value.values.movedim(-1, 0), 1), centre @ numbers**2 - (
-        centre @ numbers
-    ) ** 2
+    variance = centre @ numbers**2 - (centre @ numbers) ** 2
+    return torch.tensordot(numbers, value.values.movedim(-1, 0), 1), variance

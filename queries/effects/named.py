@@ -123,10 +123,8 @@ def necessity(
 ) -> Effect:
     """The chance that a treated case with the event would have been without it, if untreated."""
     case = study(model, treatment, outcome, treated, untreated, event, given, options)
-    absent = case.scores().absent
-    return case.chance(
-        "Probability of necessity", case.untreated, absent, case.really(case.treated) | case.with_event()
-    )
+    absent, among = case.scores().absent, case.really(case.treated)
+    return case.chance("Probability of necessity", case.untreated, absent, among | case.with_event())
 
 
 def sufficiency(
@@ -142,13 +140,8 @@ def sufficiency(
 ) -> Effect:
     """The chance that an untreated case without the event would have had it, if treated."""
     case = study(model, treatment, outcome, treated, untreated, event, given, options)
-    present = case.scores().present
-    return case.chance(
-        "Probability of sufficiency",
-        case.treated,
-        present,
-        case.really(case.untreated) | case.without_event(),
-    )
+    present, among = case.scores().indicator.name, case.really(case.untreated)
+    return case.chance("Probability of sufficiency", case.treated, present, among | case.without_event())
 
 
 def necessity_and_sufficiency(

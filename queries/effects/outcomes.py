@@ -43,38 +43,6 @@ class _Holds:
         return torch.as_tensor(holds, dtype=torch.float64, device=value.device)
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A `model` with further numbers that follow from the outcome, and their names.
-
-    `present` is 1 where the event holds, and `absent` where it does not. `caused` is 1 where it holds and
-    `elsewhere` is 1, which a world can borrow from another.
-    """
-
-    model: Model
-    text: str
-    present: str
-    absent: str
-    elsewhere: str
-    caused: str
-
-
-def scored(model: Model, outcome: Variable, event: Allowed) -> Scored:
-    def build() -> Scored:
-        text = allowed_text(outcome, event)
-        forms = "[{}]", "[not {}]", "[not {}, in another world]", "[{}, and not in another world]"
-        present, absent, elsewhere, caused = (_unused(model, form.format(text)) for form in forms)
-        numbers = [
-            _number(present, _Holds(event), outcome.name),
-            _number(absent, _complement, present),
-            _number(elsewhere, _complement, present),
-            _number(caused, torch.mul, present, elsewhere),
-        ]
-        return Scored(_extended(model, numbers), text, present, absent, elsewhere, caused)
-
-    return model.cache.remember((Scored, outcome.name, event), build)
-
-
 class Measure(NamedTuple):
     """The number `name` of `model`: the `outcome`, or the indicator of its `event`."""
 
@@ -136,6 +104,31 @@ def _as_number(measure: Measure) -> Variable:
         return _number(measure.name, _Holds(measure.event), outcome.name)
     values: Any = lookup(constant(torch.tensor(state_numbers(outcome), dtype=torch.float64)), [outcome.name])
     return Variable(measure.name, None, Deterministic(values), (outcome.name,))
+
+
+class Scored(NamedTuple):
+    """An event's `indicator`, whose model has three more numbers, and their names.
+
+    `absent` is 1 where the event does not hold. `caused` is 1 where it holds and `elsewhere` is 1, which a
+    world can borrow from another.
+    """
+
+    indicator: Measure
+    absent: str
+    elsewhere: str
+    caused: str
+
+
+def scored(indicator: Measure) -> Scored:
+    def build() -> Scored:
+        forms = "[not {}]", "[not {}, in another world]", "[{}, and not in another world]"
+        absent, elsewhere, caused = (_unused(model, form.format(indicator.text)) for form in forms)
+        numbers = [_number(name, _complement, present) for name in (absent, elsewhere)]
+        whole = _extended(model, [*numbers, _number(caused, torch.mul, present, elsewhere)])
+        return Scored(indicator._replace(model=whole), absent, elsewhere, caused)
+
+    model, present, *_ = indicator
+    return model.cache.remember((Scored, present), build)
 
 
 def with_gaps(numbers: Sequence[Measure]) -> tuple[Model, list[str], list[str]]:

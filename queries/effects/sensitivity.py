@@ -109,24 +109,15 @@ def sensitivity(effect: Effect, level: float = 0.95) -> Sensitivity:
     else:
         ratios = effect if effect.scale == "ratio" else gap.on("ratio")
         ratio, limits = ratios.value, np.array(ratios.interval(level)) if fitted else None
-    reach, partial = math.nan, {}
-    for name, (first, second) in change.items():
-        dose, within = cases[name], np.ones(len(outcome), bool)
-        if model.mechanisms[name].states is not None:
-            within, dose, first, second = np.isin(dose, (first, second)), 1.0 * (dose == first), 1, 0
-        if len(np.unique(dose[within])) < 2:
-            obstacle = f"{name} does not vary by itself"
-            continue
-        left = confounding.residuals(
-            dose[within], outcome[within], {n: cases[n][within] for n in covariates if np.ptp(cases[n])}
-        )
-        reach, partial = abs(first - second) * left.outcome / left.treatment, left.partial
-    nearest: Any = [
-        None if own is None else float(np.clip(none, *own)) for none, own in ((1, limits), (0, ends))
-    ]
+    left = confounding.Leftover(math.nan, {})
+    for name, values in change.items():
+        found = confounding.leftover(cases[name], values, outcome, {own: cases[own] for own in covariates})
+        left, obstacle = found or left, "" if found else f"{name} does not vary by itself"
+    limit_ratio = None if limits is None else float(np.clip(1, *limits))
+    limit = None if ends is None else float(np.clip(0, *ends))
     return Sensitivity(
-        effect.title, level, gap.value, ratio, *nearest, is_approximate, obstacle, reach, partial
-    )  # type: ignore[call-arg]
+        effect.title, level, gap.value, ratio, limit_ratio, limit, is_approximate, obstacle, *left
+    )
 
 
 def _as_difference(effect: Any) -> tuple[Effect, Measure]:
@@ -140,7 +131,7 @@ def _as_difference(effect: Any) -> tuple[Effect, Measure]:
     gap = effect.difference if isinstance(effect, Ratio) else effect
     if gap.measure is not None and gap.variables[0].states is None:
         return gap, gap.measure
-    model, question, evidence, settings = gap.asked
+    model, question, *_ = gap.asked
     (number,) = measures(model, gap.variables, None)
     targets = tuple((world, number.name) for world, _ in question.targets)
     asked = gap.asked._replace(model=number.model, question=question._replace(targets=targets))

@@ -49,9 +49,8 @@ class Study:
 
     def chance(self, name: str, do: Mapping[str, Any], target: str, among: Given = None) -> Effect:
         """The mean of one of the `scores` under `do`."""
-        scores = self.scores()
-        number = Measure(scores.model, target, self.outcome, event_of(self.model, self.outcome, self.event))
-        return self._effect(name, number, [(world_of(scores.model, do), target)], among)
+        number = self.scores().indicator._replace(name=target)
+        return self._effect(name, number, [(world_of(number.model, do), target)], among)
 
     def title(self, name: str, outcome: str) -> str:
         values = " against ".join(map(self._value_text, (self.treated, self.untreated)))
@@ -62,7 +61,7 @@ class Study:
             states = self.outcome.states
             example = f"event={states[-1]!r}" if states else "event=(0, None) for 0 or more"
             raise QueryError(f"Say which outcome of {self.outcome.name} counts, as in {example}.")
-        return scored(self.model, self.outcome, event_of(self.model, self.outcome, self.event))
+        return scored(*measures(self.model, [self.outcome], self.event))
 
     def really(self, do: dict[str, Any]) -> dict[str, Any]:
         """The evidence that the treatment was as `do` has it."""

@@ -44,10 +44,10 @@ class Options(TypedDict, total=False):
 def target_names(model: Model, target: Target) -> list[str]:
     """The variables asked about: by default, those of the model's own question."""
     if isinstance(target, str):
-        if target in model.vectors:
-            return list(model.vectors[target].flat)
         if target in model.mechanisms:
             return [target]
+        if target in model.vectors:
+            return list(model.vectors[target].flat)
         return noise_names(model, target) or [model.variable(target).name]
     if target is None:
         if model.story.target is None:

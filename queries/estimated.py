@@ -139,8 +139,10 @@ class Estimated:
         model, question, evidence, _ = self.asked
         key = question.targets, question.signs
         if (labels := model.cache.get(key)) is None:
-            labels = Labels(self.states or (), [variable.name for variable in self.variables])
-            if self.has_states:
+            first, *others = variables = self.variables
+            states = self.states if others else first.states or self.states
+            labels = Labels(states or (), [variable.name for variable in variables])
+            if all(variable.states for variable in variables):
                 model.cache.put(key, labels)
         if evidence.index is None:
             return series_constructor()(array[0].astype(float), labels.index)

@@ -77,7 +77,9 @@ class Evidence:
                 self._add_cohort(model, world, given)
                 return
             given = _as_mapping(given)
-        for name, value in (given_by_entry(model, given) if model.vectors else given).items():
+        if not given.keys() <= model.mechanisms.keys() and model.vectors:
+            given = given_by_entry(model, given)
+        for name, value in given.items():
             variable = model.mechanisms.get(name) or model.variable(name)
             code = variable.codes.get(value) if type(value) in (str, int) else None
             if code is None and isinstance(value, Likelihood):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,25 @@ class Labels:
     """The `index` of one variable's states or, where they are tuples for several, the MultiIndex."""
 
     def __init__(self, states: Sequence[Hashable], names: Sequence[str]) -> None:
+        self.nbytes = 64 * len(states) * len(names)  # roughly: asking pandas takes longer than building it
+        if len(names) == 1 and {*map(type, states)} == {str}:
+            self.index = _of_words(tuple(states)).view()
+            self.index.name = names[0]
+            return
         import pandas as pd
 
-        self.nbytes = 64 * len(states) * len(names)  # roughly: asking pandas takes longer than building it
         if len(names) > 1:
             self.index = pd.MultiIndex.from_tuples(states, names=names)
-        elif {*map(type, states)} == {str}:
-            self.index = pd.Index(_words()(states), name=names[0], copy=False)
         else:
             self.index = pd.Index(states, name=names[0], tupleize_cols=False)
+
+
+@lru_cache(maxsize=256)
+def _of_words(states: tuple[Hashable, ...]) -> Any:
+    """It takes as long to build as a small query, and most of a network's variables share their states."""
+    import pandas as pd
+
+    return pd.Index(_words()(states), copy=False)
 
 
 @cache

@@ -145,7 +145,8 @@ class Model:
     def vectors(self) -> Mapping[str, np.ndarray]:
         """The names that stand for other variables, with an array of theirs: `x` for `x[0]` and `x[1]`."""
         aliases = {name: np.array(labels, object) for name, labels in self.story.aliases.items()}
-        return {**aliases, **vectors_among(name for name in self.mechanisms if name[-1:] == "]")}
+        found = aliases | vectors_among(name for name in self.mechanisms if name[-1:] == "]")
+        return {name: labels for name, labels in found.items() if name not in self.mechanisms}
 
     @cached_property
     def as_drawn(self) -> Mapping[str, str]:

@@ -99,16 +99,15 @@ class Count(Numeric):
 
 
 @dataclass(frozen=True)
-class ZeroOrPositive(Numeric):
-    """A zero fixes the noise only to a range, and any other value fixes it."""
+class WithAtoms(Numeric):
+    """A value that has a chance of its own, such as a zero, fixes the noise only to a range."""
 
     def scores(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        start, stop = super().scores(low, high)
-        return torch.where(low > 0, start, -math.inf), stop
+        return super().scores(low.nextafter(low.new_tensor(-math.inf)), high)
 
-    def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
-        start, stop = self.scores(value, value)
-        return torch.where(value > 0, stop, truncated(fresh, start, stop))
+
+class ZeroOrPositive(WithAtoms):
+    """A saved fit of a declared model names the class of each law, and so this one keeps its name."""
 
 
 def log_mass(low: Tensor, high: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.learning.cases import Cases
@@ -59,8 +58,7 @@ def fit_diagram(
         fitted = fitter.fit(by_likelihood)
     if fitted.population is None and "times" in blueprint and not data.hidden:
         # One row with no columns, so that the g-formula's own engine answers for a diagram with no roots too.
-        everyone = cases.weights.sum(keepdims=True)
-        fitted.population = Population({}, everyone, everyone, sparse.eye_array(1, format="csr"))
+        fitted.population = Population.of_cells({}, cases.weights.sum(keepdims=True))
         fitted.shifts = np.zeros((draws, 1))
     free = by_likelihood & (tables | {key for key in hidden if not causes_of(data.keys[key][0])})
     learned = {key: fitter.learned[key] for key in by_likelihood - free}
@@ -114,7 +112,7 @@ def _all_tables(
             return math.prod(own.numpy() for own in chances) * cases.weights.sum()
 
         centre = weights(fitted.posterior.centre)
-        fitted.population = Population(columns, centre, centre, sparse.eye_array(len(centre), format="csr"))
+        fitted.population = Population.of_cells(columns, centre)
         fitted.shifts = weights(fitted.posterior.draws) - centre
     elif roots:
         columns = {root: data.columns[root] for root in roots}

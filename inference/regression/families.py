@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Beta
 from torch.distributions import Normal as NormalDistribution
 
 from causalzoo.inference.regression import noise
@@ -20,7 +21,7 @@ from causalzoo.inference.regression.parts import MEAN, SPREAD, TOPS, ZEROS, AnyP
 from causalzoo.scm.expressions import Call, Expression, constant
 from causalzoo.scm.laws import Categorical, Law, Ordinal
 from causalzoo.scm.nesting import with_leaves
-from causalzoo.scm.numeric import Continuous, Count, ZeroOrPositive
+from causalzoo.scm.numeric import Continuous, Count, WithAtoms
 
 
 class Family:
@@ -40,12 +41,21 @@ def _call(function: Callable[..., Tensor], *operands: Expression, shape: tuple[i
     return Call(shape, function, operands)
 
 
-def _exp(eta: Tensor) -> Tensor:
-    return eta.clamp(-300, 300).exp()
+@dataclass(frozen=True)
+class _Exp:
+    """exp(`power` × a predictor), which is held between `low` and `high`."""
+
+    power: float = 1.0
+    low: float = -300.0
+    high: float = 300.0
+
+    def __call__(self, eta: Tensor) -> Tensor:
+        return (eta if self.power == 1 else self.power * eta).clamp(self.low, self.high).exp()
 
 
-def _root_of_exp(eta: Tensor) -> Tensor:
-    return _exp(eta / 2)
+def _scale(parts: AnyParts) -> Expression:
+    """The root of the variance whose log the spread's regression gives."""
+    return _call(_Exp(0.5), parts.predictor(SPREAD))
 
 
 def _left_out(mean: Fit, squares: np.ndarray) -> np.ndarray:
@@ -65,7 +75,7 @@ class Normal(Family):
         rows.spread(_left_out(mean, mean.scores**2) + 1e-18 * mean.sample.scale**2, learned=False)
 
     def law(self, parts: AnyParts) -> Law:
-        arguments = [parts.predictor(MEAN), _call(_root_of_exp, parts.predictor(SPREAD))]
+        arguments = [parts.predictor(MEAN), _scale(parts)]
         return Continuous(with_leaves(NormalDistribution(0.0, 1.0, validate_args=False), Tensor, arguments))
 
 
@@ -81,8 +91,7 @@ class Real(Family):
         rows.shape(np.copysign(np.sqrt(squares / np.exp(rows.spread(squares))), mean.scores))
 
     def law(self, parts: AnyParts) -> Law:
-        scale = _call(_root_of_exp, parts.predictor(SPREAD))
-        return Continuous(noise.Shaped(loc=parts.predictor(MEAN), scale=scale, shape=parts.shape()))
+        return Continuous(noise.Shaped(loc=parts.predictor(MEAN), scale=_scale(parts), shape=parts.shape()))
 
 
 @dataclass(frozen=True)
@@ -101,16 +110,8 @@ class Positive(Family):
         rows.shape(np.copysign(np.sqrt(_left_out(mean, logs**2) / variances), logs))
 
     def law(self, parts: AnyParts) -> Law:
-        average, scale = _call(_exp, parts.predictor(MEAN)), _call(_root_of_exp, parts.predictor(SPREAD))
-        return Continuous(noise.LogShaped(average=average, scale=scale, shape=parts.shape()))
-
-
-def _at_least_poisson(eta: Tensor) -> Tensor:
-    return eta.clamp(1e-6, 10).exp()
-
-
-def _count_mean(eta: Tensor) -> Tensor:
-    return eta.clamp(-30, 14).exp()
+        average = _call(_Exp(), parts.predictor(MEAN))
+        return Continuous(noise.LogShaped(average=average, scale=_scale(parts), shape=parts.shape()))
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,8 @@ class Counts(Family):
         rows.spread(_left_out(mean, mean.scores**2 / mean.curvatures) + 1e-6)
 
     def law(self, parts: AnyParts) -> Law:
-        average, ratio = (
-            _call(_count_mean, parts.predictor(MEAN)),
-            _call(_at_least_poisson, parts.predictor(SPREAD)),
-        )
+        average = _call(_Exp(low=-30, high=14), parts.predictor(MEAN))
+        ratio = _call(_Exp(low=1e-6, high=10), parts.predictor(SPREAD))  # never under a Poisson's
         return Count(noise.Overdispersed(average=average, ratio=ratio, least=self.least))
 
 
@@ -150,7 +149,7 @@ class ZeroInflated(Family):
 
     def law(self, parts: AnyParts) -> Law:
         gate, above = _call(torch.sigmoid, parts.predictor(ZEROS)), vars(self.above.law(parts))
-        return (Count if self.whole else ZeroOrPositive)(noise.Hurdle(above["distribution"], gate=gate))
+        return (Count if self.whole else WithAtoms)(noise.Hurdle(above["distribution"], gate=gate))
 
 
 def _concentrations(eta: Tensor, spread: Tensor) -> Tensor:
@@ -183,9 +182,9 @@ class Bounded(Family):
             _call(torch.sigmoid, parts.predictor(part)) if reached else constant(torch.tensor(0.0))
             for part, reached in ((ZEROS, self.at_low), (TOPS, self.at_high))
         )
-        ends = {"at_low": at_low, "at_high": at_high, "low": self.low, "high": self.high}
-        distribution = noise.EndedBeta(concentrations=both, **ends)
-        return noise.WithEnds(distribution) if self.at_low or self.at_high else Continuous(distribution)
+        share = with_leaves(Beta(1.0, 1.0, validate_args=False), Tensor, [both])
+        distribution = noise.Ended(base=share, at_low=at_low, at_high=at_high, low=self.low, high=self.high)
+        return WithAtoms(distribution) if self.at_low or self.at_high else Continuous(distribution)
 
 
 def _between_cuts(*etas: Tensor) -> Tensor:
@@ -202,9 +201,8 @@ class Ordered(Family):
     values: tuple[float, ...] = ()
 
     def fit(self, rows: PartFitter) -> None:
-        rows.cumulative(
-            np.searchsorted(self.values, rows.response) if self.values else rows.response, self.count
-        )
+        levels = np.searchsorted(self.values, rows.response) if self.values else rows.response
+        rows.cumulative(levels, self.count)
 
     def law(self, parts: AnyParts) -> Law:
         etas = (parts.predictor(MEAN, cut) for cut in range(self.count - 1))
@@ -266,11 +264,8 @@ def of_kind(kind: str, values: np.ndarray) -> Family | None:
     low, high = (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
     whole = bool((values == values.round()).all())
     if kind == "bounded":
-        ends = (
-            (0.0, 1.0 if high <= 1 else 100.0)
-            if low >= 0 and high <= 100
-            else (math.floor(low), math.ceil(high))
-        )
+        usual = 0.0, 1.0 if high <= 1 else 100.0
+        ends = usual if low >= 0 and high <= 100 else (math.floor(low), math.ceil(high))
         return Bounded(ends[0], ends[1], low == ends[0], high == ends[1]) if ends[0] < ends[1] else None
     return {
         "normal": Normal(),

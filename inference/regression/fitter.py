@@ -37,14 +37,14 @@ Estimate = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]  # each part's va
 
 @dataclass
 class FittedDiagram:
-    """`missed` holds, by key, the terms that a formula lacks, each with its log posterior odds."""
+    """`missed` holds, by key, the terms that a formula lacks, if the data plainly call for them."""
 
     mechanisms: dict[str, Mechanism] = field(default_factory=dict)
     population: Population | None = None
     shifts: np.ndarray | None = None
     posterior: Posterior = field(default_factory=Posterior)
     noiseless: set[str] = field(default_factory=set)
-    missed: dict[str, dict[Term, float]] = field(default_factory=dict)
+    missed: dict[str, list[Term]] = field(default_factory=dict)
     imputations: int = 0
 
 
@@ -92,9 +92,7 @@ class Fitter:
             regressions = self.learned[key].regressions
             if MEAN in regressions and regressions[MEAN].fit.is_exact:
                 fitted.noiseless.add(key)
-            fitted.missed[key] = {
-                term: odds for own in regressions.values() for term, odds in own.missed.items()
-            }
+            fitted.missed[key] = [term for own in regressions.values() for term in own.missed]
         return fitted
 
     def _posterior(self, key: str, estimates: Sequence[Estimate]) -> Posterior:

@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from causalzoo.inference.learning.pooling import LEAST_GROUP
 from causalzoo.inference.numerics.seeds import generator
-from causalzoo.inference.regression.population import Population, merged
+from causalzoo.inference.regression.population import Population, indicators, merged
 
 _MOST_GROUPS = 1024
 _MOST_VALUES = 512  # that stand for a number's distribution
@@ -36,14 +36,11 @@ def grouped(
         else:
             counts = np.bincount(column, cases, size)
             places[name] = np.where(counts[column] < LEAST_GROUP, size, column)
-            features.append(
-                2.0
-                * (places[name][:, None] == (-counts).argsort()[: min(size - (size == 2), _MOST_DIRECTIONS)])
-            )
+            commonest = (-counts).argsort()[: min(size - (size == 2), _MOST_DIRECTIONS)]
+            features.append(2.0 * (places[name][:, None] == commonest))
             roots[name] = {"rare": counts < LEAST_GROUP}
-    group = _halved(
-        np.hstack(features).astype(np.float32), cases, max(LEAST_GROUP, 2 * cases.sum() / _MOST_GROUPS)
-    )
+    least = max(LEAST_GROUP, 2 * cases.sum() / _MOST_GROUPS)
+    group = _halved(np.hstack(features).astype(np.float32), cases, least)
     totals = np.bincount(group, weights)
     average = sparse.csr_array((weights / np.maximum(totals, 1e-300)[group], (group, np.arange(len(group)))))
     residuals = []
@@ -53,34 +50,22 @@ def grouped(
         if "rare" in own:
             # States of under ten cases share their cases evenly.
             rare = own.pop("rare")
-            shares = (
-                average
-                @ sparse.csr_array(
-                    (np.ones(len(group)), (np.arange(len(group)), places[name])), (len(group), len(rare) + 1)
-                )
-            ).toarray()
+            shares = (average @ indicators(places[name], len(rare) + 1)).toarray()
             own["shares"] = shares[:, :-1] + shares[:, -1:] * rare / max(rare.sum(), 1)
         else:
             own.update(means=means, spreads=np.sqrt(average @ residuals[-1] ** 2))
     within = np.array(residuals) * np.sqrt(weights)
     within /= np.linalg.norm(within, axis=1, keepdims=True) + 1e-12
-    member = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
     plain = {"groups": totals, "roots": roots, "correlations": (within @ within.T).round(2)}
-    return plain, shifts @ (population.loadings @ member)
+    return plain, shifts @ (population.loadings @ indicators(group, len(totals)))
 
 
 def _margin(values: np.ndarray, weights: np.ndarray, cases: np.ndarray) -> dict[str, Any]:
     """Runs of ten or more cases, each at its mean, or at its value if ten cases share that."""
-    least, block, held = (
-        max(LEAST_GROUP, cases.sum() / _MOST_VALUES),
-        np.zeros(len(values), int),
-        cases.cumsum(),
-    )
-    start = 0
-    while (start := int(np.searchsorted(held, (held[start - 1] if start else 0) + least - 1e-9)) + 1) < len(
-        values
-    ):
-        block[start] = held[-1] - held[start - 1] >= LEAST_GROUP
+    least, held = max(LEAST_GROUP, cases.sum() / _MOST_VALUES), np.append(0, cases.cumsum())
+    block, start = np.zeros(len(values), int), 0
+    while (start := int(np.searchsorted(held, held[start] + least - 1e-9))) < len(values):
+        block[start] = held[-1] - held[start] >= LEAST_GROUP
     block = block.cumsum()
     totals = np.bincount(block, weights)
     means = np.bincount(block, weights * values) / np.maximum(totals, 1e-300)
@@ -109,7 +94,12 @@ def _halved(features: np.ndarray, cases: np.ndarray, least: float) -> np.ndarray
     return group
 
 
-def made_up(plain: Mapping[str, Any]) -> Population:
+def opened(plain: Mapping[str, Any]) -> Population:
+    """The population of a saved fit, which holds its rows or their groups."""
+    return _made_up(plain) if "groups" in plain else Population.from_plain(plain)
+
+
+def _made_up(plain: Mapping[str, Any]) -> Population:
     """Rows that have the groups' summaries. They are the same at every call."""
     totals, random = plain["groups"], generator(0, "rows")
     each = max(_MADE_UP // len(totals), 16)
@@ -120,16 +110,12 @@ def made_up(plain: Mapping[str, Any]) -> Population:
     for place, (name, own) in enumerate(plain["roots"].items()):
         if "shares" in own:
             at = evenly[..., place] + (random.random((len(totals), 1)) - 0.5) / each
-            states = [
-                np.searchsorted(edges[:-1], row)
-                for edges, row in zip(own["shares"].cumsum(1), at, strict=True)
-            ]
+            states = list(map(np.searchsorted, own["shares"].cumsum(1)[:, :-1], at))
             columns[name] = np.concatenate(states).astype(np.int16)
             continue
         standard = special.ndtri(evenly[..., place])
-        order = (
-            (own["means"][:, None] + own["spreads"][:, None] * standard / standard[0].std()).ravel().argsort()
-        )
+        ranks = own["means"][:, None] + own["spreads"][:, None] * standard / standard[0].std()
+        order = ranks.argsort(axis=None)
         columns[name] = np.empty(len(weights))
         reached = np.searchsorted(own["weights"].cumsum()[:-1], weights[order].cumsum() - weights[order] / 2)
         columns[name][order] = own["values"][reached]

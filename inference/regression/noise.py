@@ -1,49 +1,30 @@
 """The distributions of learned numbers. Each maps a standard normal score to a value, and knows its mean."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
-from scipy import special
 from torch import Tensor
-from torch.distributions import Beta, Distribution, constraints
+from torch.distributions import NegativeBinomial, constraints
 from torch.special import ndtri
 
 from causalzoo.inference.numerics.chebyshev import interpolated
 from causalzoo.inference.regression.shapes import STEP, knot_scores, quadrature
-from causalzoo.scm.families import ZeroInflated
+from causalzoo.scm.families import Built, ZeroInflated
 from causalzoo.scm.laws import pick
-from causalzoo.scm.numeric import Numeric, log_mass, truncated
-from causalzoo.scm.quantiles import lower_tail
+from causalzoo.scm.numeric import log_mass
+from causalzoo.scm.quantiles import from_score, lower_tail, score
 
 _TINY = 1e-15
 
 
-class Scored(Distribution):
+class Scored(Built):
     """Built from keywords, which may be a record's expressions."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
     has_moments = True  # its mean and stddev hold for any batch
 
     def __init__(self, **parts: Any) -> None:
-        vars(self).update(parts)
-        super().__init__(validate_args=False)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-    def to_score(self, value: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def from_score(self, z: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def cdf(self, value: Tensor) -> Tensor:
-        return lower_tail(self.to_score(value))
-
-    def icdf(self, value: Tensor) -> Tensor:
-        return self.from_score(ndtri(value))
+        super().__init__(parts.pop("base", None), **parts)
 
 
 class Shaped(Scored):
@@ -144,36 +125,17 @@ class Overdispersed(Scored):
         return (self.average * self.ratio).sqrt()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        size, count = self.average / (self.ratio - 1), value - self.least
-        ways = (count + size).lgamma() - size.lgamma() - (count + 1).lgamma()
-        return ways - size * self.ratio.log() + count * (1 - 1 / self.ratio).log()
+        return self._above().log_prob(value - self.least)
 
     def to_score(self, value: Tensor) -> Tensor:
-        operands = self.average / (self.ratio - 1), (value - self.least + 1).relu(), 1 / self.ratio
-        z = _from_tails(_special(special.betainc, *operands), _special(special.betaincc, *operands))
-        return torch.where(value < self.least, -math.inf, z)
+        return torch.where(value < self.least, -math.inf, score(self._above(), (value - self.least).relu()))
 
     def from_score(self, z: Tensor) -> Tensor:
-        """Adds up the chances of 0, 1, 2 and so on, for those cases that have not yet reached theirs."""
-        parts = torch.broadcast_tensors(
-            self.average / (self.ratio - 1), self.ratio, lower_tail(z).clamp(max=1 - 1e-10)
-        )
-        size, ratio, left = (part.detach().reshape(-1) for part in parts)
-        log_chance, growth = -size * ratio.log(), 1 - 1 / ratio
-        counts, going, count = torch.zeros_like(left), torch.arange(len(left), device=left.device), 0
-        while len(going):
-            passed = torch.zeros_like(left)
-            for _ in range(4 + count // 2):
-                left = left - log_chance.exp()
-                passed += left > 0
-                log_chance = log_chance + (growth * (size + count) / (count + 1)).log()
-                count += 1
-            counts[going] += passed
-            more = (left > 0) & ((log_chance > -40) | (growth * (size + count) > count))
-            going, size, left, log_chance, growth = (
-                own[more] for own in (going, size, left, log_chance, growth)
-            )
-        return counts.reshape(parts[0].shape) + self.least
+        return from_score(self._above(), z) + self.least
+
+    def _above(self) -> NegativeBinomial:
+        odds = self.ratio - 1
+        return NegativeBinomial(self.average / odds, logits=odds.log(), validate_args=False)
 
 
 class Graded(Scored):
@@ -196,7 +158,8 @@ class Graded(Scored):
 
     def to_score(self, value: Tensor) -> Tensor:
         reached = value.unsqueeze(-1) >= value.new_tensor(self.values)
-        return _from_tails((self.probs * reached).sum(-1), (self.probs * ~reached).sum(-1))
+        below, above = (self.probs * reached).sum(-1), (self.probs * ~reached).sum(-1)
+        return torch.where(below < 0.5, ndtri(below), -ndtri(above))
 
     def from_score(self, z: Tensor) -> Tensor:
         place = (lower_tail(z).unsqueeze(-1) > self.probs.cumsum(-1)[..., :-1]).sum(-1)
@@ -213,10 +176,10 @@ class Hurdle(ZeroInflated):
         return ((1 - self.gate) * (self.base.stddev**2 + self.gate * self.base.mean**2)).sqrt()
 
 
-class EndedBeta(Scored):
-    """`low` with the chance `at_low`, else `high` with the chance `at_high`, else a beta between them."""
+class Ended(Scored):
+    """`low` with the chance `at_low`, else `high` with the chance `at_high`, else low + width × `base`."""
 
-    concentrations: Tensor
+    base: Any
     at_low: Tensor
     at_high: Tensor
     low: float
@@ -228,32 +191,28 @@ class EndedBeta(Scored):
 
     @property
     def mean(self) -> Tensor:
-        return self.low + (self.high - self.low) * self._moment(self._beta.mean)
+        return self.low + (self.high - self.low) * self._moment(self.base.mean)
 
     @property
     def stddev(self) -> Tensor:
-        mean, square = self._beta.mean, self._beta.variance + self._beta.mean**2
+        mean, square = self.base.mean, self.base.variance + self.base.mean**2
         return (self.high - self.low) * (self._moment(square) - self._moment(mean) ** 2).relu().sqrt()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        within = (self._between / (self.high - self.low)).log() + self._beta.log_prob(self._inside(value))
+        within = (self._between / (self.high - self.low)).log() + self.base.log_prob(self._inside(value))
         end = torch.where(value <= self.low, self.at_low, (1 - self.at_low) * self.at_high)
         return torch.where((value > self.low) & (value < self.high), within, end.clamp(min=1e-300).log())
 
     def to_score(self, value: Tensor) -> Tensor:
-        below = _special(special.betainc, *self.concentrations.unbind(-1), self._inside(value))
+        below = lower_tail(score(self.base, self._inside(value)))
         z = ndtri((self.at_low + self._between * below * (value > self.low)).clamp(1e-300, 1 - _TINY))
         return torch.where(value >= self.high, math.inf, z)
 
     def from_score(self, z: Tensor) -> Tensor:
         below = (lower_tail(z) - self.at_low) / self._between
-        share = _special(special.betaincinv, *self.concentrations.unbind(-1), below.clamp(_TINY, 1 - _TINY))
+        share = from_score(self.base, ndtri(below.clamp(_TINY, 1 - _TINY)))
         value = torch.where(below <= 0, self.low, self.low + (self.high - self.low) * share)
         return torch.where((below >= 1) & (self.at_high > 0), self.high, value)
-
-    @property
-    def _beta(self) -> Beta:
-        return Beta(*self.concentrations.unbind(-1), validate_args=False)
 
     @property
     def _between(self) -> Tensor:
@@ -266,25 +225,3 @@ class EndedBeta(Scored):
         """The share of the range, or a harmless one at its ends."""
         share = (value - self.low) / (self.high - self.low)
         return torch.where((value > self.low) & (value < self.high), share, 0.5)
-
-
-@dataclass(frozen=True)
-class WithEnds(Numeric):
-    """A value at an end of the range fixes the noise only to a range, and any other value fixes it."""
-
-    def scores(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        return super().scores(low.nextafter(low.new_tensor(-math.inf)), high)
-
-    def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
-        start, stop = self.scores(value, value)
-        ended = (value <= self.distribution.low) | (value >= self.distribution.high)
-        return torch.where(ended, truncated(fresh, start, stop), stop)
-
-
-def _special(function: Any, *operands: Tensor) -> Tensor:
-    """One of SciPy's special functions, which torch lacks."""
-    return torch.as_tensor(function(*(own.detach().cpu().numpy() for own in operands))).to(operands[0])
-
-
-def _from_tails(below: Tensor, above: Tensor) -> Tensor:
-    return torch.where(below < 0.5, ndtri(below), -ndtri(above))

@@ -35,20 +35,19 @@ class Population:
     loadings: Any
 
     def plain(self) -> dict[str, Any]:
-        return {
-            **{part: getattr(self, part) for part in ("columns", "weights", "cases")},
-            "loadings": [*self.loadings.tocoo().coords, self.loadings.tocoo().data, self.loadings.shape],
-        }
+        own = self.loadings.tocoo()
+        loadings = [*own.coords, own.data, own.shape]
+        return {"columns": self.columns, "weights": self.weights, "cases": self.cases, "loadings": loadings}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Population":
         *places, values, shape = plain["loadings"]
-        return cls(
-            plain["columns"],
-            plain["weights"],
-            plain["cases"],
-            sparse.csr_array((values, places), tuple(shape)),
-        )
+        return cls(**{**plain, "loadings": sparse.csr_array((values, places), tuple(shape))})
+
+    @classmethod
+    def of_cells(cls, columns: Mapping[str, np.ndarray], cases: np.ndarray) -> "Population":
+        """A few rows, each with a shift of its own."""
+        return cls(columns, cases, cases, sparse.eye_array(len(cases), format="csr"))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -62,10 +61,12 @@ class Population:
         """The rows' chances."""
         flat = shifts.detach().cpu().numpy().reshape(-1, shifts.shape[-1])
         weights = np.maximum(self.weights + flat @ self.loadings, 1e-9 * self.weights)
-        return (
-            torch.as_tensor(weights / weights.sum(1, keepdims=True))
-            .to(shifts)
-            .reshape(*shifts.shape[:-1], -1)
+        weights /= weights.sum(1, keepdims=True)
+        return torch.as_tensor(weights).to(shifts).reshape(*shifts.shape[:-1], -1)
+
+    def share_outside(self, name: str, low: float, high: float) -> float:
+        return float(
+            np.average((self.columns[name] < low) | (self.columns[name] > high), weights=self.weights)
         )
 
     @cached_property
@@ -125,27 +126,26 @@ def population_of(
     population = merged(columns, units.weights[cases] * share, units.counts[cases] * share, loadings)
     if len(population) > shifts.shape[1] // 4:
         return population, shifts
-    return replace(
-        population, loadings=sparse.eye_array(len(population), format="csr")
-    ), shifts @ population.loadings
+    own = sparse.eye_array(len(population), format="csr")
+    return replace(population, loadings=own), shifts @ population.loadings
+
+
+def indicators(codes: np.ndarray, count: int) -> Any:
+    """(rows, count), with a 1 at each row's code."""
+    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), count))
 
 
 def merged(
     columns: Mapping[str, np.ndarray], weights: np.ndarray, cases: np.ndarray, loadings: Any
 ) -> Population:
     """Equal rows become one. They are sorted, so that an even sample of them is a stratified one."""
-    kind = (
-        pd.DataFrame(dict(enumerate(columns.values()))).groupby(list(range(len(columns)))).ngroup().to_numpy()
-    )
+    table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    kind = table.groupby(list(table)).ngroup().to_numpy()
     first = np.empty(kind.max() + 1, int)
     first[kind] = np.arange(len(kind))
-    loadings = loadings @ sparse.csr_array((np.ones(len(kind)), (np.arange(len(kind)), kind)))
-    return Population(
-        {name: own[first] for name, own in columns.items()},
-        np.bincount(kind, weights),
-        np.bincount(kind, cases),
-        loadings,
-    )
+    rows = {name: own[first] for name, own in columns.items()}
+    sums = np.bincount(kind, weights), np.bincount(kind, cases)
+    return Population(rows, *sums, loadings @ indicators(kind, len(first)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -214,15 +214,14 @@ class Nearby(Scored):
         return torch.where(value >= self.loc, math.inf, -math.inf).double()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return Normal(self.loc, self.bandwidth, validate_args=False).log_prob(value)
+        return ((value - self.loc) / self.bandwidth) ** 2 / -2 - math.log(self.bandwidth * math.tau**0.5)
 
 
 @dataclass(frozen=True)
 class OwnValue(Continuous):
     def scores(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        return self.distribution.to_score(
-            low.nextafter(low.new_tensor(-math.inf))
-        ), self.distribution.to_score(high)
+        below = low.nextafter(low.new_tensor(-math.inf))
+        return self.distribution.to_score(below), self.distribution.to_score(high)
 
     def abduct(self, value: Tensor, fresh: Tensor) -> Tensor:
         return fresh

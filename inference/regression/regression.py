@@ -28,6 +28,7 @@ INDEX = "\0"  # the name of a score that sums the main effects. A parent's log o
 _WELL_FILLED = 10  # cases in each cell of a table that stays a table
 _MOST_CELLS = 1024
 _MOST_SEARCHED = 2**19  # rows × parents, of which the terms are chosen
+_PLAINLY = 7.0  # log odds, from which the data are said to contradict a formula
 # Prior spreads, as multiples of a large effect.
 _FLAT, _MAIN, _SCARCE = 100.0, 2.5, 0.7
 
@@ -63,7 +64,7 @@ class Cause:
 
 @dataclass
 class Regression:
-    """`chosen` are the best set's learned terms. `missed` are those that a formula lacks, with their odds.
+    """`chosen` are the best set's learned terms. `missed` are those that a formula plainly lacks.
 
     With `states` it gives the log odds of the second of them against the first.
     """
@@ -72,7 +73,7 @@ class Regression:
     fit: Fit
     chosen: list[Term] = field(default_factory=list)
     levels: dict[str, Levels] = field(default_factory=dict)
-    missed: dict[Term, float] = field(default_factory=dict)
+    missed: list[Term] = field(default_factory=list)
     states: tuple[int, int] | None = None
 
     @property
@@ -128,7 +129,9 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     if given is not None:
         search = Search(searched, dictionary, _flat_widths(searched, given))
         search.grow({}, guide.rounds)
-        return replace(_of_terms(sample, inputs, given), missed=search.evidence)
+        missed = sorted(search.evidence, key=search.evidence.__getitem__, reverse=True)
+        plain = [term for term in missed if search.evidence[term] > _PLAINLY]
+        return replace(_of_terms(sample, inputs, given), missed=plain)
 
     overlap = overlap_of(guide, sample.weights.sum())
     search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary))

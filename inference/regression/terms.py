@@ -1,7 +1,7 @@
 """The terms of a regression: products of simple functions of the parents, kept as plain numbers."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
@@ -88,6 +88,15 @@ def product(*factors: Factor) -> Term:
 
 def parents_in(term: Term) -> set[str]:
     return {factor.parent for factor in term}
+
+
+def in_own_units(terms: Sequence[Term], coefficients: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+    """Each term's coefficient without its factors' scales. The centre of a lone line moves the intercept."""
+    for term, own in zip(terms, coefficients, strict=True):
+        own = own / math.prod(f.scale ** {"spline": 3, "scarce": 0}.get(f.kind, f.power) for f in term)
+        yield term, own
+        if len(term) == 1 and term[0].kind in ("line", "log") and term[0].power == 1 and not term[0].is_hinge:
+            yield (), -own * term[0].centre
 
 
 class Lookup(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from causalzoo.inference.regression.blueprints import build_variables
-from causalzoo.inference.regression.groups import made_up
+from causalzoo.inference.regression.groups import opened
 from causalzoo.inference.regression.mechanisms import Mechanism
 from causalzoo.inference.regression.population import Population
 from causalzoo.queries.text.mechanisms import UNFITTED, unfitted_lines
@@ -50,7 +50,7 @@ def build(blueprint: Mapping[str, Any], population: Population | None = None) ->
     else:
         mechanisms = _placeholders(blueprint)
     if population is None and (plain := blueprint.get("population")):
-        population = made_up(plain) if "groups" in plain else Population.from_plain(plain)
+        population = opened(plain)
     return Built(blueprint["name"], *build_variables(blueprint, mechanisms, population), blueprint=blueprint)
 
 

@@ -1,7 +1,6 @@
 """A fitted mechanism's coefficients, in the data's units."""
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from causalzoo.inference.learning.tables import reads_by_parents
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.parts import SPREAD
 from causalzoo.inference.regression.population import Root
-from causalzoo.inference.regression.terms import Term
+from causalzoo.inference.regression.terms import in_own_units
 from causalzoo.queries.text.mechanisms import input_states, part_text, scale_text, term_text
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Variable
@@ -35,9 +34,9 @@ def coefficients(fit: Fit, name: str, level: float) -> Any:
         _by_term(fit, variable, every) if isinstance(variable, Regressed) else _by_entry(fit, variable, every)
     )
     values = np.array(list(found.values()))
-    ends = np.quantile(values[:, 1:], [(1 - level) / 2, (1 + level) / 2], 1)
+    lower, upper = np.quantile(values[:, 1:], [(1 - level) / 2, (1 + level) / 2], 1)
     table = pd.DataFrame(
-        {"estimate": values[:, 0], "lower": ends[0], "upper": ends[1]}, pd.Index(found, name="term")
+        {"estimate": values[:, 0], "lower": lower, "upper": upper}, pd.Index(found, name="term")
     )
     if isinstance(variable, Regressed):
         table.attrs["scale"] = scale_text(variable)
@@ -59,23 +58,10 @@ def _by_term(fit: Fit, variable: Regressed, every: dict[str, np.ndarray]) -> dic
         if part == SPREAD:
             continue
         prefix = part_text(part, states)
-        for term, own in zip(predictor.terms, every[f"{part}({variable.key})"].T, strict=True):
-            own, label = own / _unit(term), prefix + term_text(term, states)
+        for term, own in in_own_units(predictor.terms, every[f"{part}({variable.key})"].T):
+            label = prefix + term_text(term, states)
             found[label] = found.get(label, 0) + own
-            if (
-                len(term) == 1
-                and term[0].kind in ("line", "log")
-                and term[0].power == 1
-                and not term[0].is_hinge
-            ):
-                found[prefix + term_text((), states)] -= own * term[0].centre
     return found
-
-
-def _unit(term: Term) -> float:
-    return math.prod(
-        factor.scale ** {"spline": 3, "scarce": 0}.get(factor.kind, factor.power) for factor in term
-    )
 
 
 def _by_entry(fit: Fit, variable: Variable, every: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

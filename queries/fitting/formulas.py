@@ -12,13 +12,7 @@ _GRAMMAR = (
     "A formula joins names with +, : and *, and may use C(x), log(x), sqrt(x), I(x**2), spline(x, 4), "
     "cumsum(x), cummean(x) and brackets."
 )
-SPLINES = (
-    "spline",
-    "ns",
-    "cr",
-    "rcs",
-    "bs",
-)  # natural cubic ones, under their usual names, and then a plain one
+SPLINES = "spline", "ns", "cr", "rcs", "bs"  # natural cubic ones by their usual names, and then a plain one
 
 
 class Factor(NamedTuple):

@@ -32,8 +32,6 @@ from causalzoo.queries.text.support import two_stage_note
 from causalzoo.scm.errors import DataError, QueryError
 from causalzoo.scm.model import Model
 
-_PLAINLY = 7.0  # log odds, from which the data are said to contradict a formula
-
 Remarks = list[tuple[list[str], str]]
 
 
@@ -44,11 +42,11 @@ def learn_diagram(
     learned = {**blueprint, "mechanisms": {key: own.plain() for key, own in found.mechanisms.items()}}
     learned["imputations"] = found.imputations
     model, posterior = with_population(learned, found.posterior, found.population, found.shifts)
-    regressed = (name for name in posterior.counts if isinstance(model.mechanisms[name], Regressed))
-    posterior = replace(
-        posterior,
-        counts={**posterior.counts, **{name: by_pairs(posterior.counts[name]) for name in regressed}},
-    )
+    counts = {
+        name: by_pairs(own) if isinstance(model.mechanisms[name], Regressed) else own
+        for name, own in posterior.counts.items()
+    }
+    posterior = replace(posterior, counts=counts)
     remarks: Remarks = []
     if method == "auto":
         solved, unused = by_instruments(model, posterior, cases, cases.units(settings.seed or 0), draws)
@@ -57,12 +55,8 @@ def learn_diagram(
     last = {plan.get("key"): plan["name"] for plan in blueprint["variables"]}
     for plan in blueprint["variables"]:
         key = plan.get("key", "")
-        if missed := sorted(
-            (own for own in found.missed.get(key, {}).items() if own[1] > _PLAINLY), key=lambda own: -own[1]
-        ):
-            remarks.append(
-                ([plan["name"]], contradiction_note(model, last[key], [term for term, _ in missed]))
-            )
+        if missed := found.missed.get(key):
+            remarks.append(([plan["name"]], contradiction_note(model, last[key], missed)))
         if key in found.noiseless:
             remarks.append(([plan["name"]], noiseless_note(key)))
     return model, posterior, remarks
@@ -109,35 +103,22 @@ def in_population(
     if (rows := rows_of(fit)) is None or not rows.population.columns:
         raise QueryError(
             f"The roots of {fit.name} do not follow a table's rows, as those of a fit of from_edges do. "
-            "Ask with "
-            "given=table, and average the answers with standardize."
+            "Ask with given=table, and average the answers with standardize."
         )
     cases = prepare(fit.source, table, weights, **{"weighting": None, **reading}).cases
     # The table is a sample of its own, whatever seed the fit had.
     settings = Settings(seed=derived(seed, "another population"), progress=False)
-    found = rows_of_roots(
-        fit,
-        list(rows.population.columns),
-        cases.take(np.flatnonzero(cases.weights)),
-        fit.report.draws,
-        settings,
+    roots, ranges = list(rows.population.columns), fit.report.ranges
+    population, shifts = rows_of_roots(
+        fit, roots, cases.take(np.flatnonzero(cases.weights)), fit.report.draws, settings
     )
+    outside = {name: population.share_outside(name, *ranges[name]) for name in roots if name in ranges}
     remarks = [(about, text) for about, text in fit.report.remarks if not is_population_note(text)]
-    outside = {
-        name: share
-        for name, own in found[0].columns.items()
-        if name in fit.report.ranges
-        and (
-            share := found[0].weights
-            @ ((own < fit.report.ranges[name][0]) | (own > fit.report.ranges[name][1]))
-            / found[0].weights.sum()
-        )
-    }
-    remarks.append(([], population_note(found[0].cases.sum(), outside)))
+    remarks.append(([], population_note(population.cases.sum(), outside)))
     report = replace(fit.report, remarks=remarks)
     if fit.blueprint:
-        return *with_population(fit.blueprint, fit.posterior, *found), report
-    return (model := with_rows(fit, found[0])), with_shifts(model, fit.posterior, found[1]), report
+        return *with_population(fit.blueprint, fit.posterior, population, shifts), report
+    return (model := with_rows(fit, population)), with_shifts(model, fit.posterior, shifts), report
 
 
 def mechanisms_figure(
@@ -154,11 +135,9 @@ def mechanisms_figure(
         keys.setdefault(plan.get("key", ""), []).append(plan)
     wanted, panels = variable and mechanism_of(fit, variable).name, []
     for key, plans in reversed(keys.items()):
-        for bins in (
-            binned(fit, plans, cases)
-            if wanted in (None, *(plan["name"] for plan in plans)) and key and plans[0]["parents"]
-            else ()
-        ):
+        if not (key and plans[0]["parents"] and wanted in (None, *(plan["name"] for plan in plans))):
+            continue
+        for bins in binned(fit, plans, cases):
             parent = fit.mechanisms[plans[0]["parents"][bins.parent]]
             mean = f"mean {key}" if bins.state is None else f"P({key} = {plans[0]['states'][bins.state]})"
             name = fit.blueprint["columns"][key]["inputs"][bins.parent]

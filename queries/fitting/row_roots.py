@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from causalzoo.inference.regression.groups import made_up
+from causalzoo.inference.regression.groups import opened
 from causalzoo.inference.regression.population import Population
 from causalzoo.scm.model import Model
 
 
 def with_rows(model: Model, population: Population | Mapping[str, Any]) -> Model:
     """`population` may be the plain data of a saved fit. Any earlier one is replaced."""
-    if not isinstance(population, Population):
-        population = made_up(population) if "groups" in population else Population.from_plain(population)
+    population = population if isinstance(population, Population) else opened(population)
     own = {name: variable for name, variable in model.mechanisms.items() if not variable.internal}
     name = "Population"
     while name in own:

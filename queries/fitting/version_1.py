@@ -12,23 +12,23 @@ are `crossed`, and its `roots`. With one group there is no background, and only 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, Gamma, InverseGamma, LogNormal, Normal, constraints
-from torch.special import ndtr, ndtri
+from torch.distributions import Gamma, InverseGamma, LogNormal, Normal
 
 from causalzoo.inference.learning.tables import FreeTable
+from causalzoo.inference.regression.histories import Gate
+from causalzoo.inference.regression.terms import Factor
 from causalzoo.scm.batching import Select
-from causalzoo.scm.errors import ModelError
 from causalzoo.scm.expressions import Call, Expression, Input, constant
+from causalzoo.scm.families import ZeroInflated
 from causalzoo.scm.laws import Categorical, Deterministic, Ordinal
 from causalzoo.scm.model import Model, Parameter, Variable
 from causalzoo.scm.nesting import with_leaves
 from causalzoo.scm.numeric import Continuous, Numeric, ZeroOrPositive
-from causalzoo.scm.quantiles import from_score, score
 from causalzoo.scm.tabulation import lookup, refuse_large
 
 _PICK = Select(2, (None, slice(None)))
@@ -60,10 +60,8 @@ def build(blueprint: Mapping[str, Any]) -> Version1Diagram:
             result = lookup(Input(tuple(shape), own[0].name), parents)
         if plan.get("gate"):
             before, state = plan["gate"]
-            result, parents = (
-                Call(result.shape, _Absorbed(state), (result, Input((), before))),
-                (*parents, before),
-            )
+            gate = Gate({before: [state]}, held=before, rest=state, final=[state], event=False)
+            result, parents = Call(result.shape, gate, (result, Input((), before))), (*parents, before)
         law = result if states is None else (Ordinal if plan["ordinal"] else Categorical)(result)
         mechanisms[name] = Variable(name, states, law, parents, tuple(parameter.name for parameter in own))
         parameters.update({parameter.name: parameter for parameter in own})
@@ -75,34 +73,13 @@ def _term_cells(term: Mapping[str, Any], states: Sequence[Any]) -> int:
     return math.prod(len(states[position]) - first for position, first in term["levels"])
 
 
-def _term_numbers(
-    term: Mapping[str, Any], states: Sequence[Any], values: Sequence[Tensor], names: Sequence[str] = ()
-) -> Any:
-    """The product of a term's numbers. `names` are the parents' and then the variable's own."""
-    product: Any = 1.0
-    for position, function, power in term["powers"]:
-        value = values[position]
-        if states[position] is not None:
-            value = torch.tensor(states[position], dtype=torch.float64, device=value.device)[value]
-        if function:
-            outside = value <= 0 if function == "log" else value < 0
-            if names and outside.any():
-                raise ModelError(
-                    f"The formula of {names[-1]} takes {function}({names[position]}), which has no value at "
-                    f"{value[outside].min().item():g}. Keep {names[position]} above zero."
-                )
-            value = value.log() if function == "log" else value.sqrt()
-        product = product * (value if power == 1 else value**power)
-    return product
-
-
 @dataclass(frozen=True, eq=False)
 class _Predictor:
     """The sum of the terms, with a last axis for the outcomes. Numbers are centred and scaled first."""
 
     terms: Sequence[Mapping[str, Any]]
     states: Sequence[Any]
-    names: Sequence[str] = ()
+    names: Sequence[str]
 
     def __call__(self, coefficients: Tensor, *parents: Tensor) -> Tensor:
         total: Any = 0
@@ -118,7 +95,12 @@ class _Predictor:
             else:
                 own = own[..., 0, :]
             if term["powers"]:
-                numbers = _term_numbers(term, self.states, parents, self.names)
+                numbers = math.prod(
+                    Factor(self.names[at], kind or "line", power=power, numbers=self.states[at]).of(
+                        parents[at]
+                    )
+                    for at, kind, power in term["powers"]
+                )
                 own = own * ((numbers - term["centre"]) / term["scale"])[..., None]
             total = total + own
         return total
@@ -139,15 +121,6 @@ class _Spread:
                 cell = cell * len(self.states[position]) + parents[position]
             spread = spread * Select(1, (None,))(ratios, cell.new_tensor(factor["places"])[cell])
         return spread
-
-
-@dataclass(frozen=True)
-class _Absorbed:
-    state: int
-
-    def __call__(self, probs: Tensor, before: Tensor) -> Tensor:
-        certain = (torch.arange(probs.shape[-1], device=probs.device) == self.state).double()
-        return torch.where((before == self.state).unsqueeze(-1), certain, probs)
 
 
 def _only(predictor: Tensor) -> Tensor:
@@ -181,8 +154,7 @@ def _regression(plan: Mapping[str, Any], states: Sequence[Any]) -> tuple[Any, li
         centre[:, 1], spread[:, 1] = 0.0, 5.0
     own = [Parameter(f"coefficients({key})", centre, Normal(centre, spread, validate_args=False))]
     inputs = Input(shape, own[0].name), *(Input((), parent) for parent in plan["parents"])
-    names = *plan["parents"], plan["name"]
-    predictor: Expression = Call(shape[1:], _Predictor(plan["terms"], states, names), inputs)
+    predictor: Expression = Call(shape[1:], _Predictor(plan["terms"], states, plan["parents"]), inputs)
     if ordered:
         ones = torch.ones(count - 2, dtype=torch.float64)
         own.append(Parameter(f"gaps({key})", ones, LogNormal(0 * ones, 2 * ones, validate_args=False)))
@@ -212,12 +184,10 @@ def _number_law(
         template: Any = Gamma(1.0, 1.0, validate_args=False)
         arguments: list[Expression] = [shape, Call((), _gamma_rate, (shape, centre))]
     else:
-        template, arguments = (
-            (LogNormal if family else Normal)(0.0, 1.0, validate_args=False),
-            [centre, spread],
-        )
+        template = (LogNormal if family else Normal)(0.0, 1.0, validate_args=False)
+        arguments = [centre, spread]
     distribution = with_leaves(template, Tensor, arguments)
-    return Continuous(distribution) if zero is None else ZeroOrPositive(_WithZeros(distribution, zero))
+    return Continuous(distribution) if zero is None else ZeroOrPositive(ZeroInflated(distribution, gate=zero))
 
 
 def _gamma_shape(spread: Tensor) -> Tensor:
@@ -226,32 +196,6 @@ def _gamma_shape(spread: Tensor) -> Tensor:
 
 def _gamma_rate(shape: Tensor, log_mean: Tensor) -> Tensor:
     return shape * (-log_mean).exp()
-
-
-class _WithZeros(Distribution):
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = constraints.nonnegative
-
-    def __init__(self, above: Any, zero: Any) -> None:
-        self.above, self.zero = above, zero
-        super().__init__(validate_args=False)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        density = self.above.log_prob(torch.where(value > 0, value, 1.0))
-        return torch.where(value > 0, torch.log1p(-self._chance) + density, self._chance.log())
-
-    def cdf(self, value: Tensor) -> Tensor:
-        share = ndtr(score(self.above, torch.where(value > 0, value, 1.0))) * (value > 0)
-        return self._chance + (1 - self._chance) * share
-
-    def icdf(self, value: Tensor) -> Tensor:
-        share = (value - self._chance) / (1 - self._chance)
-        return from_score(self.above, ndtri(share.clamp(1e-300, 1 - 2**-53))) * (share > 0)
-
-    @property
-    def _chance(self) -> Tensor:
-        """Short of 0 and 1, whose logarithms have no gradient."""
-        return self.zero.clamp(1e-300, 1 - 2**-53)
 
 
 def with_backgrounds(model: Model, plans: Sequence[Mapping[str, Any]]) -> Model:

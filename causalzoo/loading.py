@@ -61,13 +61,7 @@ def _from_text(source: str, options: dict[str, Any]) -> Model:
         from causalzoo.formats.network_models import influence_diagram
 
         return influence_diagram(network, name)
-    return _network(network.tables(), name)
-
-
-def _network(tables: Any, name: str) -> Model:
-    from causalzoo.queries.fitting.blueprints import as_network
-
-    return as_network(from_tables(tables, name))
+    return from_tables(network.tables(), name)
 
 
 def _from_saved_fit(path: str, options: dict[str, Any]) -> Model:
@@ -141,11 +135,11 @@ def from_pgmpy(network: Any, slices: int | None = None) -> Model:
 
     name = getattr(network, "name", "") or "network"
     if isinstance(network, DynamicBayesianNetwork):
-        return _network(unrolled_tables(network, 2 if slices is None else slices), name)
+        return from_tables(unrolled_tables(network, 2 if slices is None else slices), name)
     _refuse_options(f"A {type(network).__name__}", {} if slices is None else {"slices": slices})
     if isinstance(network, LinearGaussianBayesianNetwork):
         return linear_gaussian(network, name)
-    return _network(tables_from_pgmpy(network), name)
+    return from_tables(tables_from_pgmpy(network), name)
 
 
 def _tables(model: Any) -> Any:

@@ -87,7 +87,11 @@ def lookup(rows: Expression, parents: Sequence[str]) -> Expression:
     return Call(own, select, (rows, *(Input((), parent) for parent in parents)))
 
 
-def from_tables(tables: Iterable[Table], name: str) -> Model:
+class Network(Model):
+    """A model that is nothing but its tables, so that a saved fit can hold all of it."""
+
+
+def from_tables(tables: Iterable[Table], name: str) -> Network:
     """A model whose variables are drawn from `tables` by Gumbel-max, since a table has no order of states."""
     by_name: dict[str, Table] = {}
     for one in tables:
@@ -104,7 +108,7 @@ def from_tables(tables: Iterable[Table], name: str) -> Model:
         law = Categorical(lookup(constant(rows), parents))  # type: ignore[arg-type]
         mechanisms[label] = Variable(label, checked_states(label, states), law, tuple(parents))
         checked[mechanisms[label]] = rows.contiguous().numpy()
-    model = Model(name, mechanisms)
+    model = Network(name, mechanisms)
     for variable, array in checked.items():
         model.cache.put(variable, array)
     return model

@@ -7,7 +7,7 @@ were learned, by key, and a `population`.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeGuard
+from typing import Any
 
 from causalzoo.inference.regression.blueprints import build_variables
 from causalzoo.inference.regression.groups import opened
@@ -20,38 +20,29 @@ _MOST_ROWS = 4096  # of a placeholder that is a table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Built(Model):
-    """A model from `from_edges` or, with an empty blueprint, from the tables of a network."""
+class Diagram(Model):
+    """A model from `from_edges`."""
 
     blueprint: Mapping[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         """A blueprint's states were read from data, so they are shown for checking."""
-        return "\n".join([super().__repr__(), *(unfitted_lines(self) if self.blueprint else ())])
+        return "\n".join([super().__repr__(), *unfitted_lines(self)])
 
     def caveats(self, answer: Any) -> list[str]:
-        return [UNFITTED] * bool(self.blueprint)
+        return [UNFITTED]
 
 
-def as_network(model: Model) -> Built:
-    """Mark a model as nothing but its tables."""
-    built = Built(model.name, model.mechanisms)
-    object.__setattr__(built, "cache", model.cache)
-    return built
-
-
-def is_diagram(model: Model) -> TypeGuard[Built]:
-    return isinstance(model, Built) and bool(model.blueprint)
-
-
-def build(blueprint: Mapping[str, Any], population: Population | None = None) -> Built:
+def build(blueprint: Mapping[str, Any], population: Population | None = None) -> Diagram:
     if "mechanisms" in blueprint:
         mechanisms = {key: Mechanism.from_plain(own) for key, own in blueprint["mechanisms"].items()}
     else:
         mechanisms = _placeholders(blueprint)
     if population is None and (plain := blueprint.get("population")):
         population = opened(plain)
-    return Built(blueprint["name"], *build_variables(blueprint, mechanisms, population), blueprint=blueprint)
+    return Diagram(
+        blueprint["name"], *build_variables(blueprint, mechanisms, population), blueprint=blueprint
+    )
 
 
 def _placeholders(blueprint: Mapping[str, Any]) -> dict[str, Mechanism]:

@@ -15,7 +15,7 @@ from causalzoo.inference.learning.vagueness import with_widened_priors
 from causalzoo.inference.posterior import CHAINS, Posterior
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.agents.records import refuse_unrecorded_choices
-from causalzoo.queries.fitting.blueprints import is_diagram
+from causalzoo.queries.fitting.blueprints import Diagram
 from causalzoo.queries.fitting.data import prepare
 from causalzoo.queries.fitting.fitted import FittedModel, assemble
 from causalzoo.queries.fitting.freeing import with_free_tables, written_tables
@@ -94,7 +94,7 @@ def fit(
     layout = Layout(with_widened_priors(free.without_agents(), cases), cases)
     if not layout.families:
         raise DataError(f"The data has no filled cell that {source.name} can learn from. Check the columns.")
-    if is_diagram(source):
+    if isinstance(source, Diagram):
         if posterior is not None:
             raise QueryError("posterior= needs a declared model or a program: a diagram's terms are learned.")
         free, found, remarks = learn_diagram(source.blueprint, cases, method, count, settings)

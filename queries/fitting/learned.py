@@ -18,7 +18,7 @@ from causalzoo.inference.regression.diagram import fit_diagram
 from causalzoo.inference.regression.population import Population, rows_of
 from causalzoo.inference.regression.two_stage import by_instruments
 from causalzoo.inference.settings import Settings
-from causalzoo.queries.fitting.blueprints import Built, build
+from causalzoo.queries.fitting.blueprints import Diagram, build
 from causalzoo.queries.fitting.coefficients import mechanism_of
 from causalzoo.queries.fitting.data import prepare
 from causalzoo.queries.fitting.row_roots import with_rows
@@ -37,7 +37,7 @@ Remarks = list[tuple[list[str], str]]
 
 def learn_diagram(
     blueprint: Mapping[str, Any], cases: Cases, method: str, draws: int, settings: Settings
-) -> tuple[Built, Posterior, Remarks]:
+) -> tuple[Diagram, Posterior, Remarks]:
     found = fit_diagram(blueprint, cases, method, draws, settings)
     learned = {**blueprint, "mechanisms": {key: own.plain() for key, own in found.mechanisms.items()}}
     learned["imputations"] = found.imputations
@@ -67,7 +67,7 @@ def with_population(
     posterior: Posterior,
     population: Population | None,
     shifts: np.ndarray | None,
-) -> tuple[Built, Posterior]:
+) -> tuple[Diagram, Posterior]:
     model = build({**blueprint, "population": population and population.plain()}, population)
     return model, with_shifts(model, posterior, shifts)
 

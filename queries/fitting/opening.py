@@ -13,7 +13,7 @@ from causalzoo.inference.checking.fingerprints import changed, structure
 from causalzoo.inference.fit_record import Report, is_fitted
 from causalzoo.inference.posterior import Draws, Posterior
 from causalzoo.queries.fitting import version_1
-from causalzoo.queries.fitting.blueprints import as_network, build
+from causalzoo.queries.fitting.blueprints import build
 from causalzoo.queries.fitting.fitted import FittedModel, assemble
 from causalzoo.queries.fitting.freeing import with_free_tables
 from causalzoo.queries.fitting.programs import Program, source_of
@@ -90,7 +90,7 @@ def _built(origin: Mapping[str, Any], name: str, arrays: Mapping[str, np.ndarray
     tables = [
         Table(own, tuple(states), tuple(parents), arrays[own]) for own, states, parents in origin["tables"]
     ]
-    return as_network(from_tables(tables, name))
+    return from_tables(tables, name)
 
 
 def _refusal(path: FilePath, description: Mapping[str, Any], source: Model, cause: str) -> ModelError:

@@ -12,13 +12,13 @@ from causalzoo.formats.paths import FilePath
 from causalzoo.inference.checking.fingerprints import changed, probes, structure
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.regression.population import rows_of
-from causalzoo.queries.fitting.blueprints import Built
+from causalzoo.queries.fitting.blueprints import Diagram
 from causalzoo.queries.fitting.freeing import with_free_tables
 from causalzoo.queries.fitting.programs import Program, source_of
 from causalzoo.queries.fitting.sharing import shareable
 from causalzoo.queries.fitting.version_1 import Version1Diagram
 from causalzoo.scm.errors import CausalZooError
-from causalzoo.scm.tabulation import to_tables
+from causalzoo.scm.tabulation import Network, to_tables
 
 OF_CODE = ("function", "zoo")  # the kinds of model whose code may have changed since the fit
 ARRAY = "saved array"  # the key of what stands for one in a blueprint
@@ -68,9 +68,9 @@ def _origin(model: Fit, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
 
     if isinstance(source, Version1Diagram):
         origin = {"kind": "edges", "blueprint": source.blueprint}
-    elif isinstance(source, Built) and source.blueprint:
+    elif isinstance(source, Diagram):
         origin = {"kind": "diagram", "blueprint": source.blueprint, "fitted": model.blueprint}
-    elif isinstance(source, Built):
+    elif isinstance(source, Network):
         every = to_tables(source)
         origin = {"kind": "tables", "tables": [[own.name, own.states, own.parents] for own in every]}
         arrays.update({own.name: own.probs for own in every})

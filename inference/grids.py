@@ -13,6 +13,7 @@ from causalzoo.scm.errors import NotExactError
 from causalzoo.scm.expressions import Expression
 from causalzoo.scm.laws import Deterministic, Law
 from causalzoo.scm.model import Model, Variable
+from causalzoo.scm.numeric import Numeric, log_mass
 from causalzoo.scm.tabulation import has_small_table, probabilities, refuse_large, table
 
 DRAWS = "draws"  # the axis along which the parameters vary
@@ -88,6 +89,13 @@ class Grids:
             return Rows(whole, axes)
         count = len(variable.states or ())
         return Rows(self.spread(probabilities(self.law(node, axes), count), axes, (count,)), axes)
+
+    def log_likelihood(self, node: Node, low: float, high: float) -> np.ndarray | None:
+        """Of a number seen at a point or in a range, with a top of 0. None if a density is infinite."""
+        law, ends = self.law(node, axes := self.axes(node)), torch.tensor([low, high], dtype=torch.float64)
+        assert isinstance(law, Numeric)
+        logs = self.spread(law.log_prob(ends[0]) if low == high else log_mass(*law.scores(*ends)), axes)
+        return np.asarray(logs - max(logs.max(), -1e300)) if logs.max() < math.inf else None
 
     def values(self, node: Node) -> Rows:
         """The values of a number that has no noise."""

@@ -4,19 +4,18 @@ An observed variable is a constant to its children, so copies merge here that th
 apart: setting a variable to its real value leaves one world.
 """
 
-import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
 from causalzoo.inference.exact.factors import Factor, Label
 from causalzoo.inference.grids import Grids, distinct
+from causalzoo.inference.identification.walks import reach
 from causalzoo.inference.worlds import Allowed, Node, Question, Twin
 from causalzoo.scm.laws import Deterministic
 from causalzoo.scm.model import Model, Variable
-from causalzoo.scm.numeric import Numeric, log_mass
 from causalzoo.scm.tabulation import has_small_table, probabilities, refuse_large, table
 
 
@@ -71,12 +70,7 @@ class Copy:
 
 def ancestors(copies: Iterable[Copy]) -> list[Copy]:
     """These copies and all that they vary with, parents first."""
-    found, stack = set(), list(copies)
-    while stack:
-        if (copy := stack.pop()) not in found:
-            found.add(copy)
-            stack.extend(copy.axes)
-    return sorted(found, key=lambda copy: copy.label)
+    return sorted(reach(copies, lambda copy: copy.axes), key=lambda copy: copy.label)
 
 
 def shared_noise(copies: Iterable[Copy]) -> dict[Variable, list[Copy]]:
@@ -192,30 +186,16 @@ class Copies:
         return np.array(points[:1], float if node.variable.states is None else int) if points else None
 
     def _continuous(self, copy: Copy, node: Node) -> None:
-        axes = self._grids.axes(self._on_grid(copy, node))
-        law, limits = self._grids.law(node, axes), self._limits.get(node, [])
-        assert isinstance(law, Numeric)
-        copy.values = self._point(node)
-        ranges = [one for allowed in limits for one in allowed.ranges]
+        copy.values = self._point(self._on_grid(copy, node))
+        ranges = [one for allowed in self._limits.get(node, ()) for one in allowed.ranges]
         if len(ranges) == 1 and (copy.values is not None or node not in self._inner):
-            low, high = torch.tensor(ranges[0], dtype=torch.float64)
-            logs = self._grids.spread(
-                law.log_prob(low) if low == high else log_mass(*law.scores(low, high)), axes
-            )
-            if logs.max() < math.inf:
-                copy.rows = np.exp(logs - max(logs.max(), -1e300))[..., None]
+            if (logs := self._grids.log_likelihood(node, *ranges[0])) is not None:
+                copy.rows = np.exp(logs)[..., None]
         elif node.variable not in self._met:
-            means = _mean(law)
-            if means is not None:
-                self._function(copy, node, self._grids.spread(means, axes))
-
-
-def _mean(law: Numeric) -> torch.Tensor | None:
-    try:
-        mean = law.distribution.mean
-    except NotImplementedError:
-        return None
-    return mean if mean.isfinite().all() else None
+            axes = self._grids.axes(node)
+            with suppress(NotImplementedError):
+                if (means := vars(self._grids.law(node, axes))["distribution"].mean).isfinite().all():
+                    self._function(copy, node, self._grids.spread(means, axes))
 
 
 def _identity(parent: Copy) -> object:

@@ -12,6 +12,8 @@ from causalzoo.inference.worlds import UNTOUCHED, Question
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
+_MOST_TREATED = 8  # variables that are set, whose joint table with the outcome is needed
+
 
 def extent(model: Fit, question: Question, settings: Settings) -> tuple[Any, Any, bool]:
     """The least and the most that a target can be, and whether these are true limits or only the data's."""
@@ -41,12 +43,10 @@ def _scores(model: Model, variable: Variable) -> torch.Tensor | None:
     """The values of a number that only scores one discrete variable, as an event's indicator does."""
     if variable.law.noise or variable.parameters or len(variable.parents) != 1:
         return None
-    states = model.mechanisms[variable.parents[0]].states
-    return (
-        variable.law_given({variable.parents[0]: torch.arange(len(states))}).push(torch.zeros(()))
-        if states
-        else None
-    )
+    (parent,) = variable.parents
+    if not (states := model.mechanisms[parent].states):
+        return None
+    return variable.law_given({parent: torch.arange(len(states))}).push(torch.zeros(()))
 
 
 def manski_bounds(
@@ -59,37 +59,28 @@ def manski_bounds(
     observed, total = model.report.observed, np.zeros((2, 1, 1))
     for term, sign in zip(question.terms, question.signs or [1.0], strict=True):
         (world, name), *others = term.targets
-        settings_of: Any = world.settings
+        treated: Any = world.settings
+        variable = model.mechanisms[name]
         plain = all(
-            n in observed and model.mechanisms[n].states and isinstance(s, int)
-            for n, s in settings_of.items()
+            n in observed and model.mechanisms[n].states and isinstance(s, int) for n, s in treated.items()
         )
-        seen = name in observed or (
-            not model.mechanisms[name].law.noise and set(model.mechanisms[name].parents) <= set(observed)
-        )
+        seen = name in observed or (not variable.law.noise and set(variable.parents) <= set(observed))
         if (
             others
             or question.evidence
-            or not plain
-            or not seen
-            or name in settings_of
-            or len(settings_of) > 8
+            or not (plain and seen)
+            or name in treated
+            or len(treated) > _MOST_TREATED
         ):
             return None
-        places = ((UNTOUCHED, name), *((UNTOUCHED, own) for own in settings_of))
+        places = ((UNTOUCHED, name), *((UNTOUCHED, own) for own in treated))
         joint = solve_rows(model, Question(places), [], 1, settings)
         if joint.domains is None or joint.probs is None:  # too many sampled values for a table
             return None
-        shown = joint.probs.reshape([len(own) for own in joint.domains])[(slice(None), *settings_of.values())]
-        known = (
-            shown
-            if model.mechanisms[name].states
-            else shown @ np.array(state_numbers(model.mechanisms[name]) or joint.domains[0])
-        )
-        ends = np.sort(
-            sign * np.stack([known + (1 - shown.sum()) * low, known + (1 - shown.sum()) * high]), 0
-        )
-        total = total + ends.reshape(2, 1, -1)
+        shown = joint.probs.reshape([len(own) for own in joint.domains])[(slice(None), *treated.values())]
+        known = shown if variable.states else shown @ np.array(joint.domains[0])
+        ends = sign * np.stack([known + (1 - shown.sum()) * end for end in (low, high)])
+        total = total + np.sort(ends, 0).reshape(2, 1, -1)
     # Hoeffding's inequality covers the sampling error of each end.
     cases = model.report.cases
     error = np.sqrt(np.log(2 / (1 - level)) / (2 * cases)) * np.abs(question.signs or [1.0]).sum()

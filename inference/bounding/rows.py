@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causalzoo.inference.batches import each, progress_bar
+from causalzoo.inference.batches import each
 from causalzoo.inference.bounding.engine import bound_row
 from causalzoo.inference.bounding.terms import Effort, Range
 from causalzoo.inference.rows import distinct_rows
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import Question, couplings, twin_of
+from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Model
 
@@ -45,7 +46,7 @@ def bound_rows(
         (model, question, rows[at : at + _PIECE], by_state, effort) for at in range(0, len(rows), _PIECE)
     )
     found: list[Range | None] = []
-    with progress_bar(len(rows), "rows", settings.progress and len(rows) > _PIECE) as advance:
+    with progress_bar(len(rows), "rows", settings.progress) as advance:
         for piece in each(_bound_piece, pieces, settings.executor):
             found += piece
             advance(len(piece))

@@ -12,6 +12,7 @@ from causalzoo.inference.bounding.copies import Copy, ancestors, shared_noise
 from causalzoo.inference.exact.engine import Contraction
 from causalzoo.inference.exact.factors import Factor, Label
 from causalzoo.inference.exact.network import Network
+from causalzoo.inference.identification.walks import reach
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Variable
 
@@ -101,7 +102,7 @@ class Term:
                 f"{self.effort.width:.2g}) and {plan.cost:.2g} operations (the limit is "
                 f"{self.effort.sum_time:.2g}). Give evidence on more variables, or ask about fewer."
             )
-        array, scale = plan.run(())
+        array, scale = plan.run((), rounding=False)  # these weights are divided by one another
         return Scaled(array.reshape([sizes[label] for label in outputs]), float(np.squeeze(scale.log)))
 
 
@@ -116,7 +117,5 @@ def relevant(evidence: Sequence[Copy], targets: Sequence[Copy]) -> list[Copy]:
         for copy in group:
             ties[copy] += group
     # A target that the evidence fixes depends on nothing.
-    stack = [copy for copy in targets if copy.values is None or copy.size > 1]
-    while stack:
-        stack += ties.pop(stack.pop(), ())
-    return [copy for copy in copies if copy not in ties]
+    tied = reach([copy for copy in targets if copy.values is None or copy.size > 1], ties.__getitem__)
+    return [copy for copy in copies if copy in tied]

@@ -6,6 +6,7 @@ The other factors only scale a row's weights. They matter only if they are zero,
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from causalzoo.inference.engines import Job
 from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.engine import Contraction, normalised
-from causalzoo.inference.exact.factors import Coupled, Factor, Label
+from causalzoo.inference.exact.factors import Factor, Label
 from causalzoo.inference.exact.network import Network
 from causalzoo.inference.exact.possibility import RowSet, Witnesses, packed, unpacked
 from causalzoo.inference.exact.relevance import Relevance
@@ -24,6 +25,7 @@ from causalzoo.scm.errors import NotExactError
 from causalzoo.scm.values import is_blank
 
 _MOST_SEARCHED = 2**16  # cells of a table with zeros, past which every row sums over it instead
+_MOSTLY = 0.75  # of the rows, in which a variable that is never seen must be open for it to stay an axis
 _A_FACTOR = 20  # nanoseconds a row, to tell whether it is relevant and possible
 
 
@@ -91,42 +93,34 @@ def _groups(
 
     A blank that a row need not sum over is filled with a value that is possible.
     """
-    everyone, factors, outputs = (1 << rows) - 1, dict(enumerate(network.factors)), set(network.outputs)
-    needed = {
-        n: everyone for n, one in factors.items() if outputs.intersection(one.labels) or _too_large(one)
-    }
-    supports = {
-        n: (_support(one), one.labels) for n, one in factors.items() if not (one.harmless or n in needed)
-    }
+    everyone, outputs = (1 << rows) - 1, set(network.outputs)
+    scopes = [factor.labels for factor in network.factors]
+    needed, supports = {}, {}
+    for number, factor in enumerate(network.factors):
+        searchable = isinstance(factor, Factor) and factor.array.size <= _MOST_SEARCHED
+        if not outputs.isdisjoint(scopes[number]) or not (factor.harmless or searchable):
+            needed[number] = everyone
+        elif not factor.harmless:
+            supports[number] = _support(factor), scopes[number]
     witnesses = Witnesses(supports, network.sizes, codes, rows)
     missing = dict.fromkeys(range(len(network.sizes)), everyone) | dict.fromkeys(network.slots, 0)
     missing |= {slot: blanks[slot] for slot in network.blanks}
-    unknown, undetermined = dict(missing), witnesses.undetermined()
-    for label, own in undetermined.items():
-        # What is never seen but mostly follows from the rest, like a running count, is as good as a column.
-        if label not in codes and label not in outputs and 4 * own.bit_count() < 3 * rows:
+    undetermined = witnesses.undetermined()
+    # What is never seen but often follows from the rest, like a running count, is as good as a column.
+    for label in undetermined.keys() - codes.keys() - outputs:
+        if undetermined[label].bit_count() < _MOSTLY * rows:
             codes[label] = np.full(rows, -1, np.min_scalar_type(-network.sizes[label] - 1))
-        if label in codes:
-            unknown[label] = own
-    relevance = Relevance([factor.labels for factor in network.factors], unknown)
+    relevance = Relevance(
+        scopes, missing | {label: own for label, own in undetermined.items() if label in codes}
+    )
     relevance.spread(needed)
-    wanted = {label: own ^ (own & relevance.labels[label]) for label, own in undetermined.items()}
-    relevance.spread(witnesses.choose(wanted))
-    filled: dict[Label, np.ndarray] = {}
+    summed = relevance.labels
+    relevance.spread(witnesses.choose({label: own & ~summed[label] for label, own in undetermined.items()}))
+    filled = cache(lambda slot: witnesses.filled(slot, codes[slot], missing[slot] ^ summed[slot]))
     for group, numbers in relevance.tiers(everyone ^ witnesses.impossible):
-        slots = sorted({label for number in numbers for label in factors[number].labels if label in codes})
-        for slot in set(slots).difference(filled):
-            filled[slot] = witnesses.filled(slot, codes[slot], missing[slot] ^ relevance.labels[slot])
-        own = unpacked(group, rows).nonzero()[0]
-        yield (
-            own,
-            numbers,
-            {slot: filled[slot] if group == everyone else filled[slot].take(own) for slot in slots},
-        )
-
-
-def _too_large(factor: Factor | Coupled) -> bool:
-    return not factor.harmless and (isinstance(factor, Coupled) or factor.array.size > _MOST_SEARCHED)
+        slots = sorted({label for number in numbers for label in scopes[number]} & codes.keys())
+        places = unpacked(group, rows).nonzero()[0]
+        yield places, numbers, {slot: filled(slot).take(places) for slot in slots}
 
 
 def _support(factor: Any) -> np.ndarray:

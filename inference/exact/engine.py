@@ -42,9 +42,10 @@ class Contraction:
     ) -> None:
         self.network, self.factors, self.rows, self.batched = network, factors, rows, blanks is not None
         self.backend = NUMPY if device is None else on_torch(device)
-        shape = [factor.labels for factor in factors], network.sizes, network.slots, network.outputs
-        key = *map(tuple, shape), rows, tuple((blanks or {}).items())
-        self.tree = (trees or Cache()).remember(key, lambda: plan(*shape, rows, blanks))
+        labels = tuple([factor.labels for factor in factors])
+        shape = labels, tuple(network.sizes), tuple(network.slots), tuple(network.outputs), rows
+        key = *shape, tuple((blanks or {}).items())
+        self.tree = (trees or Cache()).remember(key, lambda: plan(*shape, blanks))
         pairs = [self._pair_cells(factor) for factor in factors if isinstance(factor, Coupled)]
         self.cost, self.width = self.tree.cost / rows + 10 * sum(pairs), max([self.tree.width, *pairs])
         least = 4096 if self.tree.ragged else 64  # rows that repay the steps' overhead
@@ -78,11 +79,14 @@ class Contraction:
         codes = self.network.codes(seen) if self.network.implied else seen
         return normalised(self.network, self.run(codes)[0])
 
-    def run(self, codes: Any) -> tuple[np.ndarray, Scale]:
-        """Weights that are proportional, in each row, to the targets' distribution."""
+    def run(self, codes: Any, rounding: bool = True) -> tuple[np.ndarray, Scale]:
+        """Weights that are proportional, in each row, to the targets' distribution.
+
+        With `rounding`, one that is nothing beside the largest of its row may come out as 0.
+        """
         with suppress(RangeExceeded):
-            low = self._run("down", codes)
-            if not low[1].rounded or agree(low, self._run("up", codes), self._cells // self.network.draws):
+            low, cells = self._run("down", codes), self._cells // self.network.draws
+            if not low[1].rounded or (rounding and agree(low, self._run("up", codes), cells)):
                 return low
         return self._run("logs", codes)
 
@@ -109,7 +113,8 @@ class Contraction:
             except TooManyEntries:
                 if not (size := (own.stop - start) // 2):
                     raise TooLargeError(
-                        'A row has too many blanks for an exact answer in the memory. Use method="sample".'
+                        "A row has too many blanks for an exact answer within the memory. "
+                        'Use method="sample".'
                     ) from None
         return weights
 

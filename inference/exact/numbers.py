@@ -12,7 +12,7 @@ from causalzoo.inference.grids import DRAWS, Axis, Rows, distinct
 from causalzoo.inference.worlds import Allowed, Node
 from causalzoo.scm.errors import NotExactError
 from causalzoo.scm.laws import Deterministic
-from causalzoo.scm.numeric import Continuous, Numeric, log_mass
+from causalzoo.scm.numeric import Continuous
 from causalzoo.scm.sums import weights_of
 
 _MOST_VALUES = 4096  # a numeric target with more gets a mean and no table of probabilities
@@ -95,13 +95,10 @@ def _continuous(draft: Draft, node: Node) -> None:
 
 def _likelihood(draft: Draft, node: Node, allowed: Allowed) -> None:
     axes = draft.grids.axes(node)
-    law = draft.grids.law(node, axes)
-    assert isinstance(law, Numeric)
-    low, high = torch.tensor(allowed.ranges[0], dtype=torch.float64)
-    logs = draft.grids.spread(law.log_prob(low) if low == high else log_mass(*law.scores(low, high)), axes)
-    if not logs.max() < math.inf:
-        raise NotExactError(f"The density of {node.variable.name} is not finite at {low.item()}.")
-    logs = np.asarray(logs - max(logs.max(), -1e300))
+    if (logs := draft.grids.log_likelihood(node, *allowed.ranges[0])) is None:
+        raise NotExactError(
+            f"The density of {node.variable.name} is not finite at {float(allowed.ranges[0][0])}."
+        )
     draft.add(np.asarray(np.exp(logs)), axes, harmless=bool(logs.min() > -math.inf)).logs = logs
     del draft.limits[node]
     if allowed.point is not None:

@@ -51,8 +51,10 @@ class Witnesses:
             for label in labels:
                 self._holders[label].append(number)
         self._allowed = {label: [everyone] * sizes[label] for label in self._holders}
+        self._complete: set[Label] = set()  # the labels with no blank, which have no state to lose
         for label in self._holders.keys() & codes.keys():
-            blank = packed(codes[label] < 0)
+            if not (blank := packed(codes[label] < 0)):
+                self._complete.add(label)
             self._allowed[label] = [packed(codes[label] == state) | blank for state in range(sizes[label])]
         self._failed: dict[int, RowSet] = defaultdict(int)
         self._propagate(dict.fromkeys(supports, everyone))
@@ -115,6 +117,8 @@ class Witnesses:
         through = reached[0] if reached else 0
         if through != rows:
             self._failed[number] |= rows ^ through
+        if self._complete.issuperset(labels):
+            return []
         changes = []
         for (_, edges), label, (nodes, flow) in zip(layers[::-1], labels[::-1], flows[::-1], strict=True):
             allowed, after, reached = self._allowed[label], reached, [0] * nodes

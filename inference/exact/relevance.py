@@ -17,12 +17,12 @@ class Relevance:
 
     def __init__(self, scopes: Sequence[Sequence[Label]], unknown: Mapping[Label, RowSet]) -> None:
         self._scopes, self._unknown = scopes, unknown
-        self.holders: dict[Label, list[int]] = defaultdict(list)
+        self._holders: dict[Label, list[int]] = defaultdict(list)
         for number, scope in enumerate(scopes):
             for label in scope:
-                self.holders[label].append(number)
+                self._holders[label].append(number)
         self.factors: list[RowSet] = [0] * len(scopes)
-        self.labels: dict[Label, RowSet] = dict.fromkeys(self.holders, 0)
+        self.labels: dict[Label, RowSet] = dict.fromkeys(self._holders, 0)
 
     def spread(self, seeds: Mapping[int, RowSet]) -> None:
         waiting, factors, labels = dict(seeds), self.factors, self.labels
@@ -32,7 +32,7 @@ class Relevance:
             for label in self._scopes[number]:
                 if (reached := labels[label] | rows & self._unknown[label]) != labels[label]:
                     labels[label] = reached
-                    for other in self.holders[label]:
+                    for other in self._holders[label]:
                         if other != number:
                             waiting[other] = waiting[other] | reached if other in waiting else reached
 

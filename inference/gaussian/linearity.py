@@ -4,7 +4,7 @@ A function that is built by hand declares it with a method `linear_in(positions)
 its result is linear in the operands at those positions jointly, while the others stay as they are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from causalzoo.scm.batching import Recorded, Select, Slot, operation_name
 from causalzoo.scm.declarations import categorical, deterministic, normal
-from causalzoo.scm.expressions import Call, Expression
+from causalzoo.scm.expressions import Call, Expression, Input, pending
 from causalzoo.scm.isolation import isolated
 from causalzoo.scm.model import Story
 from causalzoo.scm.nesting import leaves
@@ -49,6 +49,7 @@ _FACTORS = {
     "linear": ({0, 1},),
     "lerp": ({0, 2}, {1, 2}),
 }
+_CLAMPS = _names("clamp clip clamp_min clamp_max relu")
 _BY_SHAPE = _names("zeros_like ones_like full_like new_zeros new_ones new_full new_tensor")
 
 
@@ -74,6 +75,33 @@ def is_linear(call: Call, positions: frozenset[int]) -> bool:
         places = [place for place, own in enumerate(recorded.arguments) if isinstance(own, Slot)]
         return not any(factors <= {places[position] for position in positions} for factors in _FACTORS[name])
     return name in _ADDING or (name in _MULTIPLYING and len(positions) == 1)
+
+
+def reads(expression: Expression, names: Collection[str]) -> bool:
+    parts = [expression, *(operand for call in pending([expression]) for operand in call.operands)]
+    return any(isinstance(part, Input) and part.name in names for part in parts)
+
+
+def is_linear_in(expression: Expression, names: Collection[str]) -> bool:
+    varying: set[Call] = set()
+    for call in pending([expression]):
+        operands = enumerate(call.operands)
+        if places := frozenset(
+            i for i, own in operands if own in varying or (isinstance(own, Input) and own.name in names)
+        ):
+            if not is_linear(call, places):
+                return False
+            varying.add(call)
+    return True
+
+
+def unclamped(expression: Expression) -> Expression:
+    """What a formula is before it is held between constant limits."""
+    while (
+        isinstance(expression, Call) and _recorded(expression)[1] in _CLAMPS and not expression.operands[1:]
+    ):
+        expression = expression.operands[0]
+    return expression
 
 
 def spelt_out(call: Call) -> Expression | None:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from causalzoo.inference.fit_record import Fit
-from causalzoo.inference.gaussian.linearity import is_linear
+from causalzoo.inference.gaussian.linearity import is_linear_in, reads
 from causalzoo.inference.gaussian.program import is_normal
 from causalzoo.inference.identification.projection import Projection
 from causalzoo.inference.identification.strengths import typical
@@ -20,7 +20,6 @@ from causalzoo.inference.identification.walks import in_order, reach
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import solve_draws
 from causalzoo.inference.worlds import Question, World, twin_of
-from causalzoo.scm.expressions import Call, Expression, Input, pending
 from causalzoo.scm.model import Model, Variable
 
 # Staiger and Stock's least first-stage F. Below it, an interval from the estimate's spread misleads.
@@ -83,7 +82,7 @@ def is_additive(model: Model, variable: Variable, hidden: set[str], causes: Sequ
         vars(variable.law)["distribution"],
         [name for name in causes if model.mechanisms[name].states],
     )
-    if _reads(normal.scale, hidden) or not _is_linear(normal.loc, {*hidden, *causes}.difference(states)):
+    if reads(normal.scale, hidden) or not is_linear_in(normal.loc, {*hidden, *causes}.difference(states)):
         return False
     # A state picks a coefficient, which must not be that of a hidden number.
     values = {**typical(model), **model.parameter_values}
@@ -94,24 +93,6 @@ def is_additive(model: Model, variable: Variable, hidden: set[str], causes: Sequ
         for own in (values, shifted)
     ]
     return torch.allclose(means[1] - means[0], means[3] - means[2], atol=1e-9 * float(means[0].abs().max()))
-
-
-def _reads(expression: Expression, names: Collection[str]) -> bool:
-    parts = [expression, *(operand for call in pending([expression]) for operand in call.operands)]
-    return any(isinstance(part, Input) and part.name in names for part in parts)
-
-
-def _is_linear(expression: Expression, names: Collection[str]) -> bool:
-    varying: set[Call] = set()
-    for call in pending([expression]):
-        operands = enumerate(call.operands)
-        if places := frozenset(
-            i for i, own in operands if own in varying or (isinstance(own, Input) and own.name in names)
-        ):
-            if not is_linear(call, places):
-                return False
-            varying.add(call)
-    return True
 
 
 def _are_strong(model: Fit, tools: Sequence[str], causes: Sequence[str], held: Collection[str]) -> bool:

@@ -16,11 +16,11 @@ from causalzoo.inference.engines import Job, Offer
 from causalzoo.inference.estimates import Estimate, concatenated
 from causalzoo.inference.pyro.case import Case, Seen
 from causalzoo.inference.sampling.course import Course
+from causalzoo.inference.sampling.population import Weighted
 from causalzoo.inference.sampling.streams import Streams
 from causalzoo.inference.sampling.summary import (
     LEAST_EFFECTIVE,
     Estimand,
-    Weighted,
     layout,
     layout_of,
     statistics,

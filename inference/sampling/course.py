@@ -3,10 +3,11 @@
 import math
 from functools import cached_property
 
+from causalzoo.inference.identification.walks import reach
 from causalzoo.inference.sampling.guidance import readings
 from causalzoo.inference.sampling.inversion import has_density, is_equation, unknowns, waits
 from causalzoo.inference.sampling.margins import Threshold, thresholds
-from causalzoo.inference.sampling.schedule import parents_first, schedule, width
+from causalzoo.inference.sampling.schedule import schedule, width
 from causalzoo.inference.worlds import Allowed, Node, Place, Question, couplings, twin_of
 from causalzoo.scm.laws import Discrete
 from causalzoo.scm.model import Model
@@ -47,6 +48,7 @@ class Course:
         self.steps = schedule(twin, self.evidence, self.targets, waits(self.unknowns))
         self.readings = readings([step.node for step in self.steps], self.evidence, set(exact))
         self.copies = twin.copies()
+        self.parameters = {name for node in twin.nodes for name in node.variable.parameters}
         # A contrast's worlds share their noise to lower its error, but each term rests on its own twin alone.
         twins = [twin_of(model, term) for term in question.terms] if question.signs else [twin]
         self.couplings = {name: kind for one in twins for name, kind in couplings(one.copies()).items()}
@@ -92,7 +94,7 @@ class Course:
     @cached_property
     def upstream(self) -> set[Node]:
         """The evidence and its ancestors."""
-        return set(parents_first(list(self.evidence), {}))
+        return reach(self.evidence, lambda node: node.parents)
 
 
 def _scores(node: Node) -> bool:

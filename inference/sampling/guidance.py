@@ -4,16 +4,17 @@ From its prior few draws would agree with a sharp or surprising reading. The wei
 proposal, so guidance changes the error of an answer and never its expectation.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import torch
 from torch import Tensor
-from torch.distributions import Normal
 
+from causalzoo.inference.gaussian.program import is_normal
 from causalzoo.inference.sampling.schedule import MOST_KEPT
 from causalzoo.inference.worlds import Node
+from causalzoo.scm.errors import ModelError
 
-PROBES = (-4.0, 4.5, 0.3)  # scores of the noise: the first two give a line, and the last checks it
+PROBES = (0.0, -6.0, 6.5)  # scores of the noise: the last two give a line, and the first checks it
 
 
 def readings(
@@ -40,26 +41,28 @@ def readings(
 
 
 def _is_normal(node: Node) -> bool:
-    distribution = getattr(node.variable.law, "distribution", None)
-    return node.has_noise and isinstance(distribution, Normal) and len(node.parents) <= MOST_KEPT
+    return node.has_noise and is_normal(node.variable) and len(node.parents) <= MOST_KEPT
 
 
-def line(laws: Sequence[Normal], seen: Tensor) -> tuple[Tensor, Tensor] | None:
-    """(a, b) such that a reading misses by a - b z scales, from its laws at the `PROBES` of the noise z."""
-    first, second, third = laws
-    if not (first.scale.equal(second.scale) and first.scale.equal(third.scale)):
+def line(formula: Callable[[Tensor], Tensor], probes: Sequence[Tensor]) -> tuple[Tensor, Tensor] | None:
+    """The value of `formula` at the first of three `probes`, and its slope. None unless they are in line."""
+    try:
+        middle, low, high = map(formula, probes)
+    except ModelError:  # a blank among its inputs, or a formula that fails so far out
         return None
-    slope = (second.loc - first.loc) / (PROBES[1] - PROBES[0])
-    middle = first.loc - PROBES[0] * slope
-    if not ((third.loc - middle - PROBES[2] * slope).abs() <= 1e-6 * first.scale).all():
-        return None
-    return ((seen - middle) / first.scale).nan_to_num(0), slope / first.scale * ~seen.isnan()
+    slope = (high - low) / (probes[2] - probes[1])
+    miss = middle - low - slope * (probes[0] - probes[1])
+    straight = miss.abs() <= 1e-6 * (high - low).abs() + 1e-13 * (low.abs() + middle.abs())
+    return (middle, slope) if straight.all() else None
 
 
 def guided(noise: Tensor, lines: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Standard normal draws moved to their posterior given the readings, and their log weights."""
+    """Standard normal draws moved to their posterior, and their log weights.
+
+    At the noise z, each reading misses by a + b z of its scales.
+    """
     precision, pull = noise.new_ones(()), noise.new_zeros(())
     for a, b in lines:
-        precision, pull = torch.addcmul(precision, b, b), torch.addcmul(pull, a, b)
+        precision, pull = torch.addcmul(precision, b, b), torch.addcmul(pull, a, b, value=-1)
     moved = torch.addcmul(pull / precision, noise, precision.rsqrt())
     return moved, (noise.square() - moved.square() - precision.log()) / 2

@@ -34,6 +34,10 @@ _JOINING = {
 }
 
 
+# A node with a `Threshold`, a range of evidence, one of its states or, for the peak of its density, None.
+Key = tuple[Node, Any]
+
+
 class Threshold(NamedTuple):
     """Where `margin` passes 0, a result `jumps` or else only bends."""
 
@@ -47,7 +51,7 @@ class Blind(NamedTuple):
     `draws` is about how many fall there, and `distance` how far from it the usual draw stays.
     """
 
-    key: tuple[Node, Any]
+    key: Key
     sign: float
     width: float | None
     draws: float
@@ -115,23 +119,15 @@ def _aligned(function: Callable[..., Tensor], ranks: Sequence[int], *values: Ten
     return function(*spread)
 
 
-class Watch:
-    """Told of a run's margins. It keeps those that are `wanted`, or else notes each row's `blind` spots."""
+class Margins:
+    """Told of a run's margins, of which it keeps those that are `wanted`."""
 
-    def __init__(
-        self, shape: tuple[int, int], seen: Collection[Node], wanted: Collection[Any] | None = None
-    ) -> None:
-        self.shape, self.seen, self.wanted = shape, seen, wanted
-        self.margins: dict[Any, Tensor] = {}
-        self.blind: dict[int, list[Blind]] = {}
+    def __init__(self, wanted: Collection[Key] = ()) -> None:
+        self._wanted, self.margins = wanted, dict[Key, Tensor]()
 
-    def threshold(self, key: tuple[Node, Any], margin: Tensor, log_weights: Tensor) -> None:
-        if self.wanted is not None:
-            self.margins.update({key: margin} if key in self.wanted else {})
-        elif margin.ndim == 2 and margin.shape[1] > 1:
+    def threshold(self, key: Key, margin: Tensor, log_weights: Tensor) -> None:
+        if key in self._wanted:
             self.margins[key] = margin
-            if len(self.margins) > _MOST_HELD:
-                self._judge(next(iter(self.margins)), log_weights)
 
     def range(self, node: Node, value: Tensor, allowed: Allowed, log_weights: Tensor) -> None:
         margins = [torch.minimum(value - low, high - value) for low, high in allowed.ranges]
@@ -139,12 +135,7 @@ class Watch:
 
     def states(self, node: Node, law: Discrete, drawn: Discrete, noise: Tensor, log_weights: Tensor) -> None:
         """A state is a threshold too, which `noise` must pass. `drawn` may have its rare states raised."""
-        if self.wanted is None:
-            chances = law.probs.reshape(-1, law.probs.shape[-1]).mean(0)
-            rare = ((chances > 0) & (chances < FEW / self.shape[1])).nonzero()[:, 0].tolist()
-        else:
-            rare = [state for own, state in self.wanted if own is node and type(state) is int]
-        for state in rare:
+        for state in self._rare_states(node, law):
             if noise.ndim > 2:  # Gumbel-max
                 scores = drawn.probs.log() + noise
                 margin = scores[..., state] - scores.index_fill(-1, torch.tensor(state), -math.inf).amax(-1)
@@ -153,25 +144,55 @@ class Watch:
                 margin = half.log() - (drawn.probs.cumsum(-1)[..., state] - half - noise).abs().log()
             self.threshold((node, state), margin.nan_to_num(-1e3, 1e3, -1e3), log_weights)
 
-    def seeks_state(self, node: Node) -> bool:
-        return any(own is node and type(state) is int for own, state in self.wanted or ())
+    def wanted_states(self, node: Node) -> list[int]:
+        return [state for own, state in self._wanted if own is node and type(state) is int]
 
     def reading(self, node: Node, distribution: Any, seen: Tensor, log_weights: Tensor) -> None:
-        """Tempering alone finds a normal's peak. A long tail, or a scale that varies, can hide one."""
         while isinstance(distribution, TransformedDistribution):
             for transform in reversed(distribution.transforms):
                 seen = transform.inv(seen)
             distribution = distribution.base_dist
         loc, scale = vars(distribution).get("loc"), vars(distribution).get("scale")
-        if loc is None or scale is None or loc.ndim < 2 or loc.shape[1] == 1:
-            return
-        if self.wanted is not None:
-            self.threshold((node, None), seen - loc, log_weights)
-            return
-        width, widest = scale.expand(self.shape).aminmax(dim=1, keepdim=True)
+        if loc is not None and scale is not None and loc.ndim >= 2 and loc.shape[1] > 1:
+            self._peak(node, distribution, seen, log_weights)
+
+    def finish(self, log_weights: Tensor) -> None:
+        pass
+
+    def _rare_states(self, node: Node, law: Discrete) -> list[int]:
+        return self.wanted_states(node)
+
+    def _peak(self, node: Node, distribution: Any, seen: Tensor, log_weights: Tensor) -> None:
+        self.threshold((node, None), seen - distribution.loc, log_weights)
+
+
+class BlindSpots(Margins):
+    """Judges all margins, and notes where each row is `blind`."""
+
+    def __init__(self, shape: tuple[int, int], seen: Collection[Node]) -> None:
+        super().__init__()
+        self.shape, self.seen, self.blind = shape, seen, dict[int, list[Blind]]()
+
+    def threshold(self, key: Key, margin: Tensor, log_weights: Tensor) -> None:
+        if margin.ndim == 2 and margin.shape[1] > 1:
+            self.margins[key] = margin
+            if len(self.margins) > _MOST_HELD:
+                self._judge(next(iter(self.margins)), log_weights)
+
+    def finish(self, log_weights: Tensor) -> None:
+        for key in list(self.margins):
+            self._judge(key, log_weights)
+
+    def _rare_states(self, node: Node, law: Discrete) -> list[int]:
+        chances = law.probs.reshape(-1, law.probs.shape[-1]).mean(0)
+        return ((chances > 0) & (chances < FEW / self.shape[1])).nonzero()[:, 0].tolist()
+
+    def _peak(self, node: Node, distribution: Any, seen: Tensor, log_weights: Tensor) -> None:
+        """Tempering alone finds a normal's peak. A long tail, or a scale that varies, can hide one."""
+        width, widest = distribution.scale.expand(self.shape).aminmax(dim=1, keepdim=True)
         if isinstance(distribution, Normal) and width.equal(widest):
             return
-        nearness = -(seen - loc).abs().expand(self.shape)
+        nearness = -(seen - distribution.loc).abs().expand(self.shape)
         rows = ((nearness > -width).sum(1) < FEW).nonzero()[:, 0]
         blind = False
         if len(rows):
@@ -188,11 +209,7 @@ class Watch:
             known = Blind((node, None), 1.0, float(width), 0.0, float(width - nearness.mean()))
             self.blind.setdefault(0, []).append(known)
 
-    def finish(self, log_weights: Tensor) -> None:
-        for key in list(self.margins) if self.wanted is None else ():
-            self._judge(key, log_weights)
-
-    def _judge(self, key: tuple[Node, Any], log_weights: Tensor) -> None:
+    def _judge(self, key: Key, log_weights: Tensor) -> None:
         margin = self.margins.pop(key).expand(self.shape)
         weights = log_weights.expand(self.shape).softmax(1).nan_to_num(1 / self.shape[1])
         for sign in (1.0,) if isinstance(key[1], Allowed | int) else (1.0, -1.0):

@@ -14,22 +14,21 @@ from torch.distributions import Normal
 
 from causalzoo.inference.sampling.course import Course, is_point
 from causalzoo.inference.sampling.guidance import PROBES, guided, line
-from causalzoo.inference.sampling.inversion import solved
-from causalzoo.inference.sampling.margins import Watch
+from causalzoo.inference.sampling.margins import Margins
 from causalzoo.inference.sampling.population import Averaged, Population
 from causalzoo.inference.sampling.proposals import PRIOR, Proposal, stretched, with_floor
 from causalzoo.inference.sampling.streams import Streams
 from causalzoo.inference.sampling.tabled import Tabled, tabled
 from causalzoo.inference.worlds import Allowed, Node
 from causalzoo.scm.couplings import joint
-from causalzoo.scm.errors import ModelError, QueryError
+from causalzoo.scm.errors import QueryError
 from causalzoo.scm.expressions import evaluate
 from causalzoo.scm.laws import Deterministic, Discrete, Law
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.numeric import Continuous, Numeric, log_mass, truncated
 
 
-class _Witness(NamedTuple):
+class _Observation(NamedTuple):
     """An observation whose noise has not had to be drawn yet."""
 
     law: Law
@@ -37,7 +36,7 @@ class _Witness(NamedTuple):
 
 
 class Particles(Population):
-    """One run. Afterwards `values` holds the targets, and `drew` says whether chance played any part."""
+    """One run. Afterwards `values` holds the targets."""
 
     def __init__(
         self,
@@ -49,13 +48,13 @@ class Particles(Population):
         parameters: Mapping[str, Tensor],
         device: torch.device | None = None,
         proposal: Proposal = PRIOR,
-        watch: Watch | None = None,
+        watch: Margins | None = None,
     ) -> None:
         super().__init__(columns, shape, streams, device)
         self._model, self._course, self._parameters, self._proposal = model, course, parameters, proposal
         self._awaited: set[Node] = set()  # readings that have guided a draw, and are yet to be weighed
         self._met: set[Node] = set()  # computed numbers whose equation has been solved
-        self.drew, self._watch, self.log_likelihood = False, watch, self.log_weights
+        self._watch, self.log_likelihood = watch, self.log_weights
         remaining = len(course.evidence)
         for step in course.steps:
             self.values[step.node] = self._value(step.node)
@@ -71,7 +70,7 @@ class Particles(Population):
         if watch:
             watch.finish(self.log_weights)
 
-    def _watch_thresholds(self, node: Node, watch: Watch) -> None:
+    def _watch_thresholds(self, node: Node, watch: Margins) -> None:
         known = dict(self._known.get(node.world, {}))
         for threshold in self._course.thresholds[node]:
             margin = evaluate(threshold.margin, self._reader(node), known, self._device)
@@ -141,7 +140,7 @@ class Particles(Population):
     def _drawn(self, node: Node, law: Any) -> Tensor:
         variable = node.variable
         if isinstance(law, Discrete | Tabled):
-            sought = self._watch is not None and self._watch.seeks_state(node)
+            sought = self._watch is not None and self._watch.wanted_states(node)
             raised = None if sought else with_floor(law, self._proposal.floor)
             if raised or not self._is_shared(node):
                 # Alone, a copy needs only the right distribution, which one uniform gives.
@@ -173,37 +172,36 @@ class Particles(Population):
 
     def _lines(self, node: Node, law: Law) -> list[tuple[Tensor, Tensor]]:
         """How the node's next readings depend on its noise, up to the first that does not do so linearly."""
-        children = self._course.readings.get(node, [])
-        probes = [law.push(self.log_weights.new_tensor(score)) for score in PROBES if children]
         lines = []
-        for child in children:
+        for child in self._course.readings.get(node, []):
             ahead = [parent for parent in child.parents if parent is not node and parent not in self.values]
             known = {one: self._point(self._course.evidence[one][0]) for one in (*ahead, child)}
-            if any(
-                one.variable.states and (known[one].is_floating_point() or known[one].min() < 0)
-                for one in ahead
-            ):
+            states = [known[one] for one in ahead if one.variable.states]
+            if any(own.is_floating_point() or own.min() < 0 for own in states):
                 break
-            try:
-                laws = [self._law(child, {**known, node: value}).distribution for value in probes]
-            except ModelError:  # a blank among its parents, or a formula that fails so far out
-                break
-            if (found := line(laws, known[child])) is None:
+
+            def miss(noise: Tensor, child: Node = child, known: Any = known) -> Tensor:
+                reading = self._law(child, {**known, node: law.push(noise)}).distribution
+                return ((known[child] - reading.loc) / reading.scale).nan_to_num(0)
+
+            if (found := line(miss, self.log_weights.new_tensor(PROBES).unbind())) is None:
                 break
             lines.append(found)
             self._awaited.add(child)
         return lines
 
     def _solved(self, node: Node, law: Law) -> Tensor | None:
-        """The value that the evidence on a number computed from it leaves, if that can be found."""
+        """The value that the evidence on a number computed from it leaves, unless that meets a limit."""
         child = self._course.unknowns[node]
         seen = self._point(self._course.evidence[child][0])
-        found = solved(lambda value: self._law(child, {node: value}).value, law, seen)
-        if found is None:
+        probes = [law.push(score) for score in seen.new_tensor(PROBES)]
+        found = line(lambda value: self._law(child, {node: value}).value, probes)
+        if found is None or not (found[1].isfinite() & (found[1] != 0)).all():
             return None
+        middle, slope = found
         self._met.add(child)
-        self._weigh(child, torch.where(seen.isnan(), 0.0, -found[1].abs().log()))
-        return self._seen_at(node, law, found[0])
+        self._weigh(child, torch.where(seen.isnan(), 0.0, -slope.abs().log()))
+        return self._seen_at(node, law, probes[0] + (seen - middle) / slope)
 
     def _observed(self, node: Node, law: Any, source: int | Allowed) -> Tensor:
         if isinstance(source, Allowed) and (source.point is None or node.variable.states is not None):
@@ -219,7 +217,7 @@ class Particles(Population):
             if self.shape[1] > 1 or not isinstance(getattr(law, "distribution", None), Normal):
                 self._weigh(node, law.log_prob(value))
             if self._is_shared(node):
-                self._noise[node.variable] = _Witness(_in_full(law), value)
+                self._noise[node.variable] = _Observation(_in_full(law), value)
                 if self.drew:
                     self._shared_noise(node.variable)
             return value
@@ -257,7 +255,7 @@ class Particles(Population):
         return law.push(self._noise[variable])
 
     def _shared_noise(self, variable: Variable) -> Tensor:
-        if isinstance(self._noise[variable], _Witness):
+        if isinstance(self._noise[variable], _Observation):
             law, value = self._noise[variable]
             fresh = value if isinstance(law, Continuous) else self._fresh(variable, law)
             self._noise[variable] = _abducted(law, value, fresh)
@@ -271,24 +269,24 @@ class Particles(Population):
                 return Averaged(
                     torch.stack(torch.broadcast_tensors(law.distribution.loc, law.distribution.scale), -1)
                 )
-        elif (row := self._given_witness(node.variable, law)) is not None:
+        elif (row := self._given_seen(node.variable, law)) is not None:
             return Averaged(row)
         return None
 
-    def _given_witness(self, variable: Variable, law: Law) -> Tensor | None:
+    def _given_seen(self, variable: Variable, law: Law) -> Tensor | None:
         """A discrete copy's probabilities given the observed copy, while nothing has been drawn."""
-        witness = self._noise.get(variable)
-        if self.drew or not (isinstance(law, Discrete) and isinstance(witness, _Witness)):
+        seen = self._noise.get(variable)
+        if self.drew or not (isinstance(law, Discrete) and isinstance(seen, _Observation)):
             return None
-        assert isinstance(witness.law, Discrete)
-        pairs = joint(law.coupling, [witness.law.probs.cpu().numpy(), law.probs.cpu().numpy()])
-        chosen = witness.value[..., None] == torch.arange(pairs.shape[-1], device=self._device)
+        assert isinstance(seen.law, Discrete)
+        pairs = joint(law.coupling, [seen.law.probs.cpu().numpy(), law.probs.cpu().numpy()])
+        chosen = seen.value[..., None] == torch.arange(pairs.shape[-1], device=self._device)
         row = (torch.as_tensor(pairs, device=self._device) * chosen[..., None]).sum(-2)
         return row / row.sum(-1, keepdim=True).clamp(min=1e-300)
 
     def _replayed(self, node: Node, law: Law) -> Tensor:
         """A further copy. It needs no draw if the observed copy leaves it one state."""
-        row = self._given_witness(node.variable, law)
+        row = self._given_seen(node.variable, law)
         if row is not None and (row.sum(-1) - row.amax(-1)).max() <= 1e-12:
             return row.argmax(-1)
         noise = self._shared_noise(node.variable)

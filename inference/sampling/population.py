@@ -5,13 +5,14 @@ Tensors have the batch shape (rows, particles), with 1 along an axis on which th
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from causalzoo.inference.sampling.course import is_point
-from causalzoo.inference.sampling.margins import Watch
+from causalzoo.inference.sampling.margins import Margins
 from causalzoo.inference.sampling.schedule import Step
 from causalzoo.inference.sampling.streams import Streams
 from causalzoo.inference.worlds import Allowed, Node, World
@@ -31,18 +32,39 @@ class Averaged(NamedTuple):
     numbers: Tensor | None = None
 
 
-class Population:
+@dataclass
+class Weighted:
+    """What a summary reads of a run. `drew` says whether chance played any part.
+
+    `lineage` is each particle's first ancestor, once there was resampling. `replicates` counts the groups of
+    particles that are independent, if not each one is.
+    """
+
+    shape: tuple[int, int]
+    log_weights: Tensor
+    values: dict[Node, Any]
+    drew: bool = True
+    lineage: Tensor | None = None
+    replicates: int | None = None
+
+
+def systematic(weights: Tensor, offsets: Tensor, count: int) -> Tensor:
+    """`count` particles a row, one from each equal share of its weight, at uniform `offsets` into that."""
+    running = weights.cumsum(1)
+    points = (torch.arange(count, device=weights.device) + offsets) / count * running[:, -1:]
+    return torch.searchsorted(running, points, right=True).clamp_(max=weights.shape[1] - 1)
+
+
+class Population(Weighted):
     def __init__(
         self, columns: Sequence[Tensor], shape: tuple[int, int], streams: Streams, device: torch.device | None
     ) -> None:
-        self._columns, self._streams, self._device, self.shape = columns, streams, device, shape
+        even = torch.zeros((1, 1), dtype=torch.float64, device=device)
+        super().__init__(shape, even, {}, drew=False, replicates=streams.replicates)
+        self._columns, self._streams, self._device = columns, streams, device
         self._noise: dict[Variable, Any] = {}
         self._known: dict[World, dict[Expression, Tensor]] = {}
-        self.values: dict[Node, Any] = {}
-        self.log_weights = torch.zeros((1, 1), dtype=torch.float64, device=device)
-        self.lineage: Tensor | None = None  # each particle's first ancestor, once there was resampling
-        self.replicates = streams.replicates
-        self._watch: Watch | None = None
+        self._watch: Margins | None = None
 
     def _point(self, source: int | Allowed) -> Tensor:
         if isinstance(source, Allowed):
@@ -100,12 +122,10 @@ class Population:
         uneven = weights.square().sum(1, keepdim=True) * count > 2
         if not uneven.any():
             return
-        everyone = torch.arange(count, device=self._device)
         # One offset for all would give the replicates of an even draw an error in common.
-        points = (everyone + self._streams.uniform("", self.shape if self.replicates else (rows, 1))) / count
-        running = weights.cumsum(1)
-        picked = torch.searchsorted(running, points * running[:, -1:], right=True).clamp_(max=count - 1)
-        chosen = torch.where(uneven, picked, everyone)
+        offsets = self._streams.uniform("", self.shape if self.replicates else (rows, 1))
+        everyone = torch.arange(count, device=self._device)
+        chosen = torch.where(uneven, systematic(weights, offsets, count), everyone)
         flat = (chosen + count * torch.arange(rows, device=self._device)[:, None]).reshape(-1)
 
         def moved(value: Any, own_axes: int = 0) -> Any:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.numerics.roots import root
+from causalzoo.inference.sampling.population import systematic
 from causalzoo.scm.errors import ModelError, SamplingError
 
 NOISE, LOG_LIKELIHOOD = "noise", "log likelihood"
@@ -77,7 +78,7 @@ class Smc:
                 return cloud
         raise SamplingError
 
-    def widen(self, cloud: Cloud, density: Score, goals: Sequence[Goal]) -> tuple[Cloud, Score]:
+    def split(self, cloud: Cloud, density: Score, goals: Sequence[Goal]) -> tuple[Cloud, Score]:
         """A cloud from `density` times a boost, and the log of that boost.
 
         Each level on the way to a goal adds a cloud, so the boost is about 1 / P(getting as far).
@@ -130,9 +131,7 @@ class Smc:
         """Each run by itself. One that has died out borrows the best run's particles, but has no weight."""
         masses = cloud.log_weights.logsumexp(1)
         runs = torch.where(masses.isfinite(), torch.arange(len(masses)), masses.argmax())
-        running = cloud.log_weights[runs].softmax(1).cumsum(1)
-        points = (torch.arange(self._size) + self._uniform((len(runs), 1))) / self._size * running[:, -1:]
-        chosen = torch.searchsorted(running, points, right=True).clamp_(max=running.shape[1] - 1)
+        chosen = systematic(cloud.log_weights[runs].softmax(1), self._uniform((len(runs), 1)), self._size)
         state = {key: value[runs[:, None], chosen] for key, value in cloud.state.items()}
         return Cloud(state, (masses[:, None] - math.log(self._size)).expand(-1, self._size))
 

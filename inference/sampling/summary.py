@@ -5,8 +5,9 @@ lineages (Chan and Lai, 2013). Without resampling that is the usual formula for 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,7 @@ from causalzoo.inference.grids import finite_domains, nearest
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.margins import FEW
-from causalzoo.inference.sampling.particles import Particles
-from causalzoo.inference.sampling.population import Averaged
+from causalzoo.inference.sampling.population import Averaged, Weighted, systematic
 from causalzoo.inference.worlds import Node
 from causalzoo.scm.errors import QueryError, TooLargeError
 from causalzoo.scm.model import Model
@@ -42,18 +42,6 @@ class Estimand:
     domains: Sequence[np.ndarray] | None
     numeric: bool
     whole: int
-
-
-@dataclass
-class Weighted:
-    """What a summary reads of a run. `replicates` counts its independent groups, if not each one is."""
-
-    shape: tuple[int, int]
-    log_weights: Tensor
-    values: Mapping[Node, Any]
-    drew: bool = True
-    lineage: Tensor | None = None
-    replicates: int | None = None
 
 
 def layout(model: Model, course: Course, signs: Sequence[float] | None, fixed_parameters: bool) -> Estimand:
@@ -89,16 +77,13 @@ def layout_of(
     return Estimand(targets, signs, domains, numeric, whole)
 
 
-def statistics(particles: Particles | Weighted, plan: Estimand, weights: Tensor) -> list[Tensor]:
+def statistics(particles: Weighted, plan: Estimand, weights: Tensor) -> list[Tensor]:
     """For each mean that is reported, each particle's own, and 0 where it has no weight."""
     means = [_moments(node, particles.values[node])[0] for node in plan.targets]
-    return [
-        torch.where(weights > 0, one, 0.0)
-        for one in (means if plan.signs is None else [_signed(plan, means)])
-    ]
+    return [torch.where(weights > 0, one, 0.0) for one in _reported(plan, means)]
 
 
-def has_long_tail(particles: Particles, plan: Estimand) -> bool:
+def has_long_tail(particles: Weighted, plan: Estimand) -> bool:
     """Whether a few draws make most of the variance of a mean, so that those beyond them may matter."""
     if not (plan.numeric and particles.drew):
         return False
@@ -110,91 +95,88 @@ def has_long_tail(particles: Particles, plan: Estimand) -> bool:
     return any(2 * one.topk(count).values.sum() > one.sum() > 1e-24 for one in squares)
 
 
-def summarise(particles: Particles | Weighted, plan: Estimand, steps: bool = False) -> Estimate:
-    """With `steps`, a target may jump between neighbouring draws."""
-    rows, count = particles.shape[0], particles.shape[1] if particles.drew else 1
-    logs = particles.log_weights.expand(rows, count)
-    weights = logs.softmax(1).nan_to_num(0) if particles.drew else (logs > -math.inf).double()
-    values = [particles.values[node] for node in plan.targets]
-
-    def by_lineage(terms: Tensor) -> Tensor:
-        if particles.lineage is None:
-            return terms
-        return torch.zeros_like(terms).scatter_add_(1, particles.lineage, terms)
-
-    def average(statistic: Tensor, skewed: bool = False) -> tuple[Tensor, Tensor]:
-        if not particles.drew:
-            return statistic.expand(rows, 1)[:, 0], statistic.new_zeros(rows)
-        statistic = torch.where(weights > 0, statistic, 0.0)
-        mean = (weights * statistic).sum(1, keepdim=True)
-        terms, groups = by_lineage(weights * (statistic - mean)), particles.replicates
-        if groups:
-            # Even draws may all fall on the same sides of a step, which moves with the next one.
-            largest = terms.abs().amax(1) * steps
-            size = -(-count // groups)
-            terms = torch.nn.functional.pad(terms, (0, -count % size)).reshape(rows, -1, size).sum(2)
-            terms = terms * math.sqrt(terms.shape[1] / (terms.shape[1] - 1))
-            # Even draws can integrate a smooth function so well that rounding is all the error left.
-            terms = torch.cat([terms, 1e-12 * (weights * statistic).abs().sum(1, keepdim=True)], 1)
-        squares = terms.square()
-        error = torch.maximum(squares.sum(1).sqrt(), largest) if groups else squares.sum(1).sqrt()
-        if skewed and not groups:
-            # A sample that missed a long tail has both too low a mean and too low a spread. The correction
-            # has the order of the Edgeworth term, and its factor is set by coverage on lognormal targets.
-            error = error * (1 + 3 * ((squares * terms).sum(1) / error**3).nan_to_num(0, 0, 0) ** 2)
-        return mean[:, 0], error
-
-    concentration = by_lineage(weights).square().sum(1) if particles.drew else weights[:, 0]
-    effective = concentration.reciprocal().nan_to_num(posinf=0).cpu().numpy()
-    enough = effective >= (LEAST_EFFECTIVE if particles.drew else 1)
+def summarise(particles: Weighted, plan: Estimand, jumps: bool = False) -> Estimate:
+    """With `jumps`, a target may change by a step between neighbouring draws."""
+    sample, values = _Sample(particles, jumps), [particles.values[node] for node in plan.targets]
+    (rows, count), effective, enough = sample.weights.shape, sample.effective, sample.enough
     status = np.where(enough, ANSWERED, np.where(effective == 0, IMPOSSIBLE, TOO_FEW_DRAWS)).astype(np.int8)
-
-    def table(columns: Sequence[Tensor]) -> np.ndarray:
-        array = np.stack([column.cpu().numpy() for column in columns], 1)
-        array[~enough] = np.nan
-        return array
-
     result = Estimate("sample" if particles.drew else "exact", status, plan.domains)
     result.samples, result.effective_samples = np.full(rows, count), effective
+    unmet = particles.drew / np.maximum(effective, 1)[:, None]  # what is never drawn may still be possible
     if plan.domains is None and not plan.numeric:
-        kept = _thinned(weights, plan.whole)
+        kept = _thinned(sample.weights, plan.whole)
         result.cases = np.stack([one.expand(rows, count).gather(1, kept).cpu().numpy() for one in values], -1)
     if plan.domains is not None:
-        shares = [
-            _shares(plan, values, node) for node in ([None] if plan.signs is None else range(len(values)))
-        ]
+        terms = [_shares(plan, values)] if plan.signs is None else [_shares(plan, [one]) for one in values]
         cells = range(math.prod(map(len, plan.domains)))
-        found = [average(_signed(plan, [_share(one, cell) for one in shares])) for cell in cells]
-        result.probs, result.probs_error = table([p for p, _ in found]), table([e for _, e in found])
-        if particles.drew:
-            # A state that was never drawn is not known to be impossible.
-            result.probs_error = np.maximum(result.probs_error, 1 / np.maximum(effective, 1)[:, None])
+        result.probs, errors = sample.means(
+            _reported(plan, [_share(one, at) for one in terms])[0] for at in cells
+        )
+        result.probs_error = np.maximum(errors, unmet)
     if plan.numeric:
         moments = [_moments(node, value) for node, value in zip(plan.targets, values, strict=True)]
-        own = [m for m, _ in moments] if plan.signs is None else [_signed(plan, [m for m, _ in moments])]
-        found = [average(statistic, skewed=plan.domains is None) for statistic in own]
-        result.means, result.means_error = table([m for m, _ in found]), table([e for _, e in found])
-        if particles.drew and result.means_error.min(initial=np.inf, where=enough[:, None]) < 1e-11:
-            # Nor is an event that was never drawn, when it is counted as a number.
+        own = _reported(plan, [mean for mean, _ in moments])
+        result.means, result.means_error = means, errors = sample.means(own, skewed=plan.domains is None)
+        if particles.drew and (alike := errors < 1e-11).any():  # as an event is that is counted as a number
             drawn = [statistic.ndim == 2 and statistic.shape[1] > 1 for statistic in own]
-            alike = (result.means_error < 1e-11) & np.isin(result.means.round(11), (0, 1)) & drawn
-            result.means_error = np.where(alike, 1 / np.maximum(effective, 1)[:, None], result.means_error)
+            result.means_error = np.where(alike & np.isin(means.round(11), (0, 1)) & drawn, unmet, errors)
         if plan.whole:
-            result.mixture = _mixture(weights, own[0], torch.as_tensor(moments[0][1]).sqrt(), plan.whole)
+            scales = torch.as_tensor(moments[0][1]).sqrt()
+            result.mixture = _mixture(sample.weights, own[0], scales, plan.whole)
             result.mixture[~enough, :, 0] = np.nan
         if plan.signs is None:
-            about = zip(moments, found, strict=True)
-            result.spreads = (
-                table([average((m - mean[:, None]) ** 2 + v)[0] for (m, v), (mean, _) in about]) ** 0.5
-            )
+            about = zip(moments, sample.weights.new_tensor(means).split(1, 1), strict=True)
+            result.spreads = sample.means((mean - centre) ** 2 + v for (mean, v), centre in about)[0] ** 0.5
     return result
 
 
+class _Sample:
+    """Weighted means and their standard errors. A row with too few effective draws gets NaN."""
+
+    def __init__(self, particles: Weighted, jumps: bool) -> None:
+        self._particles, self._jumps, drew = particles, jumps, particles.drew
+        logs = particles.log_weights.expand(particles.shape[0], particles.shape[1] if drew else 1)
+        self.weights = logs.softmax(1).nan_to_num(0) if drew else (logs > -math.inf).double()
+        concentration = self._by_lineage(self.weights).square().sum(1)
+        self.effective = concentration.reciprocal().nan_to_num(posinf=0).cpu().numpy()
+        self.enough = self.effective >= (LEAST_EFFECTIVE if drew else 1)
+
+    def means(self, statistics: Iterable[Tensor], skewed: bool = False) -> np.ndarray:
+        """The means and their errors, each as (rows, statistics)."""
+        found = torch.stack([torch.stack(self._mean(one, skewed)) for one in statistics], -1).cpu().numpy()
+        found[:, ~self.enough] = np.nan
+        return found
+
+    def _by_lineage(self, terms: Tensor) -> Tensor:
+        lineage = self._particles.lineage
+        return terms if lineage is None else torch.zeros_like(terms).scatter_add_(1, lineage, terms)
+
+    def _mean(self, statistic: Tensor, skewed: bool) -> tuple[Tensor, Tensor]:
+        weights, (rows, count), groups = self.weights, self.weights.shape, self._particles.replicates
+        if not self._particles.drew:
+            return statistic.expand(rows, 1)[:, 0], statistic.new_zeros(rows)
+        statistic = torch.where(weights > 0, statistic, 0.0)
+        mean = (weights * statistic).sum(1)
+        terms = self._by_lineage(weights * (statistic - mean[:, None]))
+        if not groups:
+            squares = terms.square()
+            error = squares.sum(1).sqrt()
+            # A sample that missed a long tail has both too low a mean and too low a spread. The correction
+            # has the order of the Edgeworth term, and its factor is set by coverage on lognormal targets.
+            skewness = ((squares * terms).sum(1) / error**3).nan_to_num(0, 0, 0) if skewed else 0
+            return mean, error * (1 + 3 * skewness**2)
+        size = -(-count // groups)
+        sums = torch.nn.functional.pad(terms, (0, -count % size)).reshape(rows, -1, size).sum(2)
+        error = (sums.square().sum(1) * sums.shape[1] / (sums.shape[1] - 1)).sqrt()
+        # Even draws can integrate a smooth function so well that rounding is all the error left.
+        error = error.hypot(1e-12 * (weights * statistic).abs().sum(1))
+        # They may also all fall on the same sides of a step, which moves with the next one.
+        return mean, error.maximum(terms.abs().amax(1)) if self._jumps else error
+
+
 def _thinned(weights: Tensor, count: int) -> Tensor:
-    """`count` particles a row, one from each equal share of the weight. They are random enough themselves."""
-    points = (torch.arange(count) + torch.from_numpy(generator(0).random(count))).to(weights.device) / count
-    running = weights.cumsum(1)
-    return torch.searchsorted(running, points * running[:, -1:], right=True).clamp_(max=weights.shape[1] - 1)
+    """`count` particles a row. They are random enough themselves, so the offsets need no seed."""
+    return systematic(weights, torch.from_numpy(generator(0).random(count)).to(weights.device), count)
 
 
 def _mixture(weights: Tensor, locs: Tensor, scales: Tensor, most: int) -> np.ndarray:
@@ -206,26 +188,24 @@ def _mixture(weights: Tensor, locs: Tensor, scales: Tensor, most: int) -> np.nda
     return packed(*(part.cpu().numpy() for part in (weights, locs, scales)))
 
 
-def _signed(plan: Estimand, terms: Sequence[Tensor]) -> Tensor:
-    if plan.signs is None:
-        return terms[0]
-    return sum((sign * term for sign, term in zip(plan.signs, terms, strict=True)), terms[0].new_zeros(()))
+def _reported(plan: Estimand, terms: list[Tensor]) -> list[Tensor]:
+    """Each target's own term, or the one signed sum of a contrast."""
+    return terms if plan.signs is None else [reduce(torch.add, map(torch.mul, terms, plan.signs))]
 
 
-def _shares(plan: Estimand, values: Sequence[Tensor | Averaged], only: int | None) -> Tensor | Averaged:
-    """Each particle's cell of the joint table (or of target `only`), or its probabilities."""
-    if isinstance(first := values[0], Averaged) and first.numbers is not None and plan.domains:
+def _shares(plan: Estimand, values: Sequence[Any]) -> Tensor | Averaged:
+    """Each particle's cell of the joint table of some targets, or its probabilities."""
+    assert plan.domains
+    if isinstance(first := values[0], Averaged):
+        if first.numbers is None:
+            return first
         cells = nearest(plan.domains[0], first.numbers.cpu().numpy())
         return Averaged(first.values @ first.values.new_tensor(np.eye(len(plan.domains[0]))[cells]))
-    if only is not None or isinstance(values[0], Averaged):
-        return values[only or 0]
-    cell: Tensor | int = 0
-    for node, value, domain in zip(plan.targets, values, plan.domains or (), strict=True):
-        assert isinstance(value, Tensor)
+    cell: Any = 0
+    for node, value, domain in zip(plan.targets, values, plan.domains, strict=False):
         if node.variable.states is None:
             value = torch.as_tensor(nearest(domain, value.cpu().numpy()), device=value.device)
         cell = value + cell * len(domain)
-    assert isinstance(cell, Tensor)
     return cell
 
 

@@ -155,6 +155,27 @@ def test_a_clamped_number_is_seen_at_its_limit_or_refused():
         cz.observe(model, "U", {"Y": 1})
 
 
+def test_an_equation_is_solved_only_if_it_is_a_line_everywhere():
+    def stepped():
+        u = cz.normal("U", 0, 1)
+        cz.deterministic("Y", u + 2 * ((u > 0.3) & (u < 0.9)))
+
+    with pytest.raises(cz.QueryError, match="Give a range"):  # U is 2.5 or 0.5
+        cz.observe(stepped, "U", {"Y": 2.5})
+    limited = cz.load(lambda: cz.deterministic("Y", (120 + 10 * cz.normal("U", 0, 1)).clamp(min=0)))
+    assert cz.observe(limited, "U", {"Y": 135}).mean == pytest.approx(1.5)
+
+
+def test_an_equation_is_solved_for_the_parent_in_which_it_is_linear():
+    def model():
+        u, x = cz.normal("U", 0, 1), cz.normal("X", 1, 1)
+        cz.deterministic("Y", u + x**2)
+
+    x = np.linspace(-7, 9, 4001)
+    weights = stats.norm.pdf(x, 1) * stats.norm.pdf(2 - x**2)
+    assert close(cz.observe(model, "X", {"Y": 2}, seed=0), np.average(x, weights=weights))
+
+
 def test_a_coupled_table_too_large_for_memory_is_refused():
     table = torch.rand(300, 300, generator=torch.Generator().manual_seed(0)).softmax(-1)
 

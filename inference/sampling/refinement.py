@@ -9,7 +9,7 @@ import numpy as np
 from causalzoo.inference.estimates import ANSWERED
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.margins import Blind
-from causalzoo.inference.sampling.seeking import RUNS, Seeker, Sought
+from causalzoo.inference.sampling.rare_events import RUNS, RareEventSampler, SmcDraws
 from causalzoo.inference.sampling.summary import Estimand, summarise
 from causalzoo.scm.errors import ModelError, SamplingError
 
@@ -18,10 +18,10 @@ _IDLE_ROWS = 4
 
 
 @dataclass
-class Inquiry:
+class Refinement:
     """`blind` holds what each row's last draws were blind to, and `tail` whether a mean hung on a few."""
 
-    seeker: Callable[[int], Seeker]
+    sampler: Callable[[int], RareEventSampler]
     course: Course
     plan: Estimand
     seed: Sequence[int]
@@ -69,12 +69,12 @@ class Inquiry:
         for row in rows:
             self.blind[row] = [one for one in self.blind.get(row, ()) if numbers or one.key[0] in upstream]
         near = {row: self.tail + sum(one.draws for one in self.blind[row]) for row in rows}
-        idle, allowance, scouts = 0, np.zeros(1), (16, 256) if self.single else (8, 128)
+        idle, allowance, pilot = 0, np.zeros(1), (16, 256) if self.single else (8, 128)
         for row in sorted(filter(near.get, near), key=near.__getitem__, reverse=True):
-            if idle < _IDLE_ROWS and (found := self._sample(row, self.tail, *scouts, (*self.seed, int(row)))):
+            if idle < _IDLE_ROWS and (found := self._sample(row, self.tail, *pilot, (*self.seed, int(row)))):
                 errors: Any = summarise(found.particles, self.plan).means_error
                 # What many particles would reach. A cohort's row gets them only if its error is misleading.
-                reach = errors * (np.prod(scouts) / RUNS / self._size) ** 0.5 if numbers else None
+                reach = errors * (np.prod(pilot) / RUNS / self._size) ** 0.5 if numbers else None
                 if self._improves(result, row, found, reach, not self.single) and self.settle(
                     result, row, True
                 ):
@@ -86,7 +86,7 @@ class Inquiry:
                 result.means_error[row] = np.hypot(result.means_error[row], allowance * near[row] ** 0.5)
 
     def _improves(
-        self, result: Any, row: int, found: Sought, error: Any, only_if_wrong: bool = False
+        self, result: Any, row: int, found: SmcDraws, error: Any, only_if_wrong: bool = False
     ) -> bool:
         """Whether the row's draws missed a part of the posterior, or have a true error above `error`."""
         if found.hidden_share(result.samples[row]) > 0.25 / result.effective_samples[row] ** 0.5:
@@ -96,9 +96,9 @@ class Inquiry:
         stated, missed = result.means_error[row], found.hidden_error(self.plan, result.effective_samples[row])
         return bool((missed > stated if only_if_wrong else np.hypot(stated, missed) > 1.5 * error[0]).any())
 
-    def _sample(self, row: int, tail: bool, runs: int, size: int, seed: Sequence[int]) -> Sought | None:
+    def _sample(self, row: int, tail: bool, runs: int, size: int, seed: Sequence[int]) -> SmcDraws | None:
         try:
-            return self.seeker(row).sample(self.blind.get(row, ()), tail, runs, size, seed)
+            return self.sampler(row).sample(self.blind.get(row, ()), tail, runs, size, seed)
         except (SamplingError, ModelError):  # no particle meets the evidence, or a formula fails on the way
             return None
 

@@ -12,17 +12,17 @@ from torch import Tensor
 
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.sampling.course import Course
-from causalzoo.inference.sampling.margins import FEW, Blind, Watch
+from causalzoo.inference.sampling.margins import FEW, Blind, Margins
 from causalzoo.inference.sampling.particles import Particles
-from causalzoo.inference.sampling.population import Averaged
+from causalzoo.inference.sampling.population import Averaged, Weighted
 from causalzoo.inference.sampling.proposals import Proposal, proposal_for
 from causalzoo.inference.sampling.smc import LOG_LIKELIHOOD, NOISE, Cloud, Goal, Smc, State
 from causalzoo.inference.sampling.streams import Streams
-from causalzoo.inference.sampling.summary import Estimand, Weighted, statistics
+from causalzoo.inference.sampling.summary import Estimand, statistics
 from causalzoo.scm.model import Model
 
 _LATER = "log weight after the evidence"
-RUNS = 64  # from which an error is judged; fewer only scout
+RUNS = 64  # from which an error is judged; fewer make a pilot
 _APART = 3  # blind spots that are sought one by one; the others are sought together
 
 
@@ -50,7 +50,7 @@ class _Given(Streams):
 
 
 @dataclass
-class Sought:
+class SmcDraws:
     """Weighted particles, and for each about how rare its region is: before the evidence, and after it."""
 
     particles: Weighted
@@ -72,7 +72,7 @@ class Sought:
         return np.array([float((shares * miss.square()).sum().sqrt()) for miss in misses])
 
 
-class Seeker:
+class RareEventSampler:
     def __init__(
         self,
         model: Model,
@@ -87,7 +87,9 @@ class Seeker:
         self._advance = advance
         self._places: dict[Any, slice] = {}
 
-    def sample(self, blind: Sequence[Blind], tail: bool, runs: int, size: int, seed: Sequence[int]) -> Sought:
+    def sample(
+        self, blind: Sequence[Blind], tail: bool, runs: int, size: int, seed: Sequence[int]
+    ) -> SmcDraws:
         """Raises SamplingError if the evidence cannot be reached."""
         self._random, self._wanted = generator(*seed, "smc"), {one.key for one in blind}
         self._places.clear()
@@ -97,10 +99,10 @@ class Seeker:
         smc = Smc(self._evaluate, size, self._random)
         cloud = smc.start(runs, max((own.stop for own in self._places.values()), default=1))
         early = [one for one in blind if one.key[0] in self._course.upstream]
-        cloud, before = smc.widen(cloud, lambda state: torch.zeros(()), _goals(early, cloud))
+        cloud, before = smc.split(cloud, lambda state: torch.zeros(()), _goals(early, cloud))
         cloud = smc.temper(cloud, before)
         goals = _goals([one for one in blind if one.width is None and self._course.has_numbers], cloud)
-        cloud, after = smc.widen(
+        cloud, after = smc.split(
             cloud, lambda state: state[LOG_LIKELIHOOD], goals + self._tails(cloud, goals) * tail
         )
         rarities = [boost(cloud.state).reshape(1, -1) for boost in (before, after)]
@@ -109,7 +111,7 @@ class Seeker:
         if not tail and goals:  # the way to a threshold is no blinder than any other tail
             behind = torch.stack([goal.score(cloud.state) > 0 for goal in goals]).any(0)
             rarities[1] = rarities[1] * behind.reshape(1, -1)
-        return Sought(particles, rarities[0].exp(), rarities[1].exp())
+        return SmcDraws(particles, rarities[0].exp(), rarities[1].exp())
 
     def _tails(self, cloud: Cloud, others: Sequence[Goal]) -> list[Goal]:
         """To go where a particle adds most to the error of a mean, short of the jumps that `others` seek."""
@@ -130,9 +132,9 @@ class Seeker:
 
         return [Goal(score, tail=True)]
 
-    def _run(self, noise: Tensor | None, count: int) -> tuple[Particles, Watch]:
+    def _run(self, noise: Tensor | None, count: int) -> tuple[Particles, Margins]:
         streams = _Given(noise, self._places, [int(self._random.integers(2**63))])
-        watch = Watch((1, count), (), self._wanted)
+        watch = Margins(self._wanted)
         self._advance(count)
         with torch.no_grad():
             shape, proposal = (1, count), self._proposal
@@ -151,8 +153,8 @@ class Seeker:
 
         likelihood = particles.log_likelihood
         later = (particles.log_weights - likelihood).nan_to_num(0, neginf=-math.inf)
-        found = {LOG_LIKELIHOOD: likelihood, _LATER: later, **watch.margins}
-        found |= {node: particles.values[node] for node in self._plan.targets}
+        found: dict[Any, Any] = {LOG_LIKELIHOOD: likelihood, _LATER: later}
+        found |= watch.margins | {node: particles.values[node] for node in self._plan.targets}
         return {NOISE: noise} | {key: shaped(value) for key, value in found.items()}
 
     def _weighted(self, state: State) -> Weighted:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalzoo.inference.estimators.blanks import filled_cells
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Model
+from causalzoo.scm.values import is_blank
 
 MOST_FEATURES = 800
 _AT_ONCE = 2**22  # cells
@@ -68,7 +68,7 @@ class Summaries:
             block = {name: columns[name][start : start + size] for name in self.names}
             root = np.sqrt(weights[start : start + size])
             values = np.array([feature.of(block[feature.name]) for feature in self.features], float)
-            shown, rooted = np.array([filled_cells(own) for own in block.values()]) * root, values * root
+            shown, rooted = np.array([~is_blank(own) for own in block.values()]) * root, values * root
             sums = rooted @ shown.T
             squares = sums.copy()  # an indicator is its own square
             squares[self.numbers] = (rooted * values)[self.numbers] @ shown.T

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from causalzoo.inference.batches import each
+from causalzoo.inference.checking.blank_rules import BlankRule, blank_rule
 from causalzoo.inference.checking.discrepancies import Summaries
-from causalzoo.inference.estimators.blanks import BlankRule, blank_rule, filled_cells
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.learning.cases import Cases, is_seen
 from causalzoo.inference.numerics.seeds import generator
@@ -16,6 +16,7 @@ from causalzoo.inference.worlds import UNTOUCHED
 from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import TooLargeError
 from causalzoo.scm.model import Model
+from causalzoo.scm.values import is_blank
 
 FALSE_ALARMS = 0.05  # the chance that a right model has any summary flagged, at most
 _MOST_CASES = 5000  # in one replicate
@@ -28,7 +29,7 @@ def blank_rules(model: Model, cases: Cases) -> dict[str, BlankRule]:
     rules: dict[str, BlankRule] = {}
     full = [name for name, column in shown.items() if is_seen(column).all()]
     for name in (name for name in shown if name not in full):
-        rules[name] = blank_rule(model, name, ~filled_cells(shown[name]), weights, shown, [*full, *rules])
+        rules[name] = blank_rule(model, name, is_blank(shown[name]), weights, shown, [*full, *rules])
     return rules
 
 

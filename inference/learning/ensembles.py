@@ -14,7 +14,8 @@ from causalzoo.inference.learning.ascent import UNSETTLED, Adam, Minibatches, as
 from causalzoo.inference.learning.modes import refuse_point
 from causalzoo.inference.learning.newton import value_and_gradient
 from causalzoo.inference.learning.problem import Problem
-from causalzoo.inference.learning.reweighting import case_scores, reweighted_scores
+from causalzoo.inference.learning.reweighting import reweighted_scores
+from causalzoo.inference.learning.scores import case_scores
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.posterior import ENSEMBLE, LAST_LAYER, Posterior

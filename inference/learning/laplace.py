@@ -123,12 +123,13 @@ class Laplace:
 
         It is not measured where each point needs a sum over blanks, or may lie along a ridge.
         """
-        if self._incomplete or not self.problem.space.size:
+        space = self.problem.space
+        if not space.size or (self._incomplete and not space.hierarchical):
             return {}
-        if not self.mode.converged:
-            return dict.fromkeys(self.problem.space.spans, np.inf)
+        if self._incomplete or not self.mode.converged:
+            return dict.fromkeys(space.spans, np.inf)
         top, spreads, found = self._log_density(self.mode.point)[0], self.factor @ self.factor.T, {}
-        for name, span in self.problem.space.spans.items():
+        for name, span in space.spans.items():
             axes, falls = np.arange(self.split + span.start, self.split + span.stop), [2.0]
             for axis in axes[:: max(len(axes) // 8, 1)]:
                 move = 2 * spreads[axis] / np.sqrt(spreads[axis, axis])

@@ -9,17 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from causalzoo.inference.learning.problem import Problem
+from causalzoo.inference.learning.scores import case_scores
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.rows import cell_numbers
-
-_STEP = 0.01  # standard deviations, over which a case's score is measured
-
-
-def case_scores(problem: Problem, centre: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """(cases, directions) of the log-likelihood's gradient along the columns of `factor`."""
-    at_centre = problem.by_case(centre)
-    scores = np.stack([problem.by_case(centre + _STEP * move) - at_centre for move in factor.T], 1) / _STEP
-    return np.nan_to_num(scores, posinf=0, neginf=0)
 
 
 def reweighted_scores(

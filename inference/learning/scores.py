@@ -10,8 +10,16 @@ from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.numerics.seeds import generator
 
 _MOST_SCORED = 20_000  # rows, beyond which a weighted sample of them measures the information
+_STEP = 0.01  # standard deviations, over which a case's score is measured
 
 Gradients = Mapping[str, Mapping[int, np.ndarray]]  # by family, and by coordinate that it depends on
+
+
+def case_scores(problem: Problem, centre: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """(cases, directions) of the log-likelihood's gradient along the columns of `factor`."""
+    at_centre = problem.by_case(centre)
+    scores = np.stack([problem.by_case(centre + _STEP * move) - at_centre for move in factor.T], 1) / _STEP
+    return np.nan_to_num(scores, posinf=0, neginf=0)
 
 
 def row_scores(

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from causalzoo.inference.checking.blank_rules import BlankRule
 from causalzoo.inference.checking.discrepancies import Summaries
 from causalzoo.inference.checking.replication import against_replicates, blank_rules, z_limit
-from causalzoo.inference.estimators.blanks import BlankRule
 from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.fitting.data import cases_for

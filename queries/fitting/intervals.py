@@ -4,12 +4,12 @@ It is the posterior's central interval. An answer that the data do not identify 
 whatever the missing part does.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from causalzoo.inference.bounding.manski import extent, manski_bounds
+from causalzoo.inference.credible_intervals import bootstrapped_means, central, widened
 from causalzoo.inference.estimators.scales import Uncertain, ratio_ends
 from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.numerics.seeds import generator
@@ -95,32 +95,16 @@ def _of_ratio(ratio: Any, level: float, ends_of: Any) -> np.ndarray:
 def _from_draws(answer: Answer, level: float, reach: Any) -> np.ndarray:
     rows = answer.asked.rows
     if rows == 1:
-        ends = _central(answer_draws(answer), level)
+        ends = central(answer_draws(answer), level)
     else:
         first, inverse = distinct_rows(answer.asked.columns, rows)
-        ends = np.concatenate([_central(part, level) for part in replicates(answer, first)], 1)[:, inverse]
+        ends = np.concatenate([central(part, level) for part in replicates(answer, first)], 1)[:, inverse]
     return _widened(answer, ends, points(answer), reach.totals[:, 2:])
 
 
-def _central(values: np.ndarray, level: float) -> np.ndarray:
-    """The quantiles of (rows, draws, cells)."""
-    quantile = np.nanquantile if np.isnan(values).any() else np.quantile
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return quantile(values, [(1 - level) / 2, (1 + level) / 2], 1)
-
-
 def _widened(answer: Answer, ends: np.ndarray, centre: np.ndarray, unsupported: np.ndarray) -> np.ndarray:
-    """The `unsupported` share of the cases could have any outcome."""
-    signs = np.array(answer.asked.question.signs or [1.0])
-    low, high, finite = _extent(answer) if answer.has_states or unsupported.any() else (0.0, 0.0, False)
-    slack = unsupported * (high - low)
-    ends = np.stack([np.minimum(ends[0] - slack, centre), np.maximum(ends[1] + slack, centre)])
-    if not finite:
-        return ends
-    least, most = (
-        np.sum([pick(sign * low, sign * high) for sign in signs], 0) for pick in (np.minimum, np.maximum)
-    )
-    return np.clip(ends, least, most)
+    known = _extent(answer) if answer.has_states or unsupported.any() else (0.0, 0.0, False)
+    return widened(ends, centre, unsupported, known, answer.asked.question.signs or [1.0])
 
 
 def _bounds(answer: Answer, level: float) -> np.ndarray:
@@ -135,8 +119,10 @@ def _bounds(answer: Answer, level: float) -> np.ndarray:
 
 
 def _extent(answer: Answer) -> tuple[Any, Any, bool]:
-    model, question, _, settings = answer.asked
-    return extent(as_fitted(model, "interval"), question, settings)
+    if "_extent" not in vars(answer):
+        model, question, _, settings = answer.asked
+        vars(answer)["_extent"] = extent(as_fitted(model, "interval"), question, settings)
+    return vars(answer)["_extent"]
 
 
 def standardize(answer: Answer, weights: Any, level: float) -> Any:
@@ -145,16 +131,11 @@ def standardize(answer: Answer, weights: Any, level: float) -> Any:
 
     report = as_fitted(answer.asked.model, "interval").report
     check_level(level)
-    rows = answer.asked.rows
-    if weights is not None and answer.asked.evidence.index is not None:
-        weights = aligned("weights", weights, [("row", list(answer.asked.evidence.index))], QueryError)
+    rows, index = answer.asked.rows, answer.asked.evidence.index
+    if weights is not None and index is not None:
+        weights = aligned("weights", weights, [("row", list(index))], QueryError)
     sizes = np.ones(rows) if weights is None else np.asarray(weights, float)
-    if (
-        answer.asked.evidence.index is None
-        or sizes.shape != (rows,)
-        or not (sizes >= 0).all()
-        or not sizes.any()
-    ):
+    if index is None or sizes.shape != (rows,) or not (sizes >= 0).all() or not sizes.any():
         raise QueryError(
             "standardize takes the answer for a cohort (given=DataFrame), and a count for each row or none."
         )
@@ -168,12 +149,8 @@ def standardize(answer: Answer, weights: Any, level: float) -> Any:
     if answer.support.unidentified:
         ends = np.average(interval_arrays(answer, level), 1, sizes)[:, None]
     else:
-        # Each draw of the parameters meets a Bayesian bootstrap of the cohort.
-        random, start, sums, totals = generator(report.cells), 0, 0.0, 0.0
-        for part in replicates(answer, np.arange(rows)):
-            shares = random.standard_gamma(sizes[start : start + len(part), None], part.shape[:2])[..., None]
-            sums, totals, start = sums + (shares * part).sum(0), totals + shares.sum(0), start + len(part)
-        ends = _central(np.asarray(sums / totals)[None], level)
+        means = bootstrapped_means(replicates(answer, np.arange(rows)), sizes, generator(report.cells))
+        ends = central(means[None], level)
         ends = _widened(answer, ends, centre, np.average(answer.support.totals[:, 2:], 0, sizes)[None])
     labels = answer.probs.columns if answer.has_states else [variable.name for variable in answer.variables]
     return pd.DataFrame({"value": centre[0], "lower": ends[0, 0], "upper": ends[1, 0]}, labels)

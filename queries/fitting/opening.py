@@ -35,23 +35,17 @@ def load_fit(
     """`program` is what the user passed as the model, if anything, and `read` loads it without `data`."""
     description, groups = read_fit(path)
     try:
-        origin = _with_arrays(description["origin"], groups["tables"])
-        source: Any
-        given = (
-            None
-            if program is None
-            else _program(path, origin, program, data)
-            if "shared" in origin
-            else read()
-        )
-        if origin["kind"] not in OF_CODE:
-            source = _built(origin, description["name"], groups["tables"])
+        origin, name = _with_arrays(description["origin"], groups["tables"]), description["name"]
+        given = None
+        if program is not None:
+            given = _program(path, origin, program, data) if "shared" in origin else read()
+        if origin["kind"] in OF_CODE:
+            source = given or (from_zoo(name, origin["options"]) if origin["kind"] == "zoo" else None)
+        else:
+            source = _built(origin, name, groups["tables"])
             if given is not None and set(given.mechanisms) != set(source.mechanisms):
                 raise _refusal(path, description, given, "they have different variables")
-        elif not (
-            source := given or (origin["kind"] == "zoo" and from_zoo(description["name"], origin["options"]))
-        ):
-            name = description["name"]
+        if source is None:
             raise ModelError(
                 f"{path} is a fit of the function {name!r}, and a saved fit holds no code. Pass that "
                 f"function too, as in load({str(path)!r}, model={name})."

@@ -52,10 +52,8 @@ class Program(Model):
 
 def source_of(model: Any, data: Any, shared: Collection[str] = ()) -> tuple[Model, Any]:
     """The model before any fit, and the data as a table of its variables or a path."""
-    model, shared = (
-        model.source if is_fitted(model) else model,
-        [shared] if isinstance(shared, str) else list(shared),
-    )
+    model = model.source if is_fitted(model) else model
+    shared = [shared] if isinstance(shared, str) else list(shared)
     if isinstance(model, Program) and data is not None:
         model, shared = model.program, shared or list(model.shared)
     if isinstance(model, Model) or not callable(model):
@@ -64,19 +62,15 @@ def source_of(model: Any, data: Any, shared: Collection[str] = ()) -> tuple[Mode
         if not shared:
             return as_model(model), _as_table(data)
     wanted = parameters_of(model)
-    if (
-        data is None
-        and not shared
-        or isinstance(data, str | os.PathLike)
-        and not (shared or _takes_data(wanted))
-    ):
+    if not shared and (data is None or (isinstance(data, str | os.PathLike) and not _takes_data(wanted))):
         return as_model(model), data
     data = {} if data is None else _in_memory(data, wanted)
     if not isinstance(data, Mapping | pd.DataFrame):
         raise DataError(f"The data must be a table or a dictionary of arrays, not a {type(data).__name__}.")
     if (reading := read_for_fit(model, data, shared)) is None:
         return as_model(model), _as_table(data)
-    table, named = _table(reading, data, wanted), by_name(data)
+    table, known = _table(reading, data, wanted), {*wanted, *reading.model.mechanisms, *reading.model.vectors}
+    arguments = {name: own for name, own in by_name(data).items() if name in known}
     program = Program(
         **{own.name: getattr(reading.model, own.name) for own in fields(Model) if own.init},
         program=model,
@@ -84,15 +78,7 @@ def source_of(model: Any, data: Any, shared: Collection[str] = ()) -> tuple[Mode
         roots=reading.roots,
         sites=reading.sites,
         columns=[name for name in reading.columns if name in reading.model.mechanisms],
-        example=_example(
-            {
-                name: own
-                for name, own in named.items()
-                if name in wanted or name in reading.model.mechanisms or name in reading.model.vectors
-            },
-            len(table),
-            reading.model,
-        ),
+        example=_example(arguments, len(table), reading.model),
     )
     for name in (name for name in reading.roots if table[name].isna().any()):
         raise DataError(

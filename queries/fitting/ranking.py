@@ -10,7 +10,6 @@ import pandas as pd
 
 from causalzoo.formats.arviz_data import leave_one_out
 from causalzoo.inference.checking.leave_one_out import ranked, scored_model
-from causalzoo.inference.estimators.blanks import filled_cells
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.fitting.checks import checked_fit
@@ -22,6 +21,7 @@ from causalzoo.queries.text import checks as text
 from causalzoo.scm.errors import DataError, QueryError
 from causalzoo.scm.numeric import Continuous
 from causalzoo.scm.options import check_whole
+from causalzoo.scm.values import is_blank
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +101,7 @@ def _own_cases(name: str, fitted: FittedModel, data: Any, weights: Any, reading:
     """Leaving a case out of a posterior is right only if the posterior has it in."""
     cases, report = cases_for(fitted, data, weights, **reading), fitted.report
     columns = cases.shown(cases.columns).columns
-    cells, total = sum(int(filled_cells(own).sum()) for own in columns.values()), cases.weights.sum()
+    cells, total = sum(np.count_nonzero(~is_blank(own)) for own in columns.values()), cases.weights.sum()
     sums = column_sums(cases)
     same = all(math.isclose(sums[n], own, abs_tol=1e-6) for n, own in report.sums.items() if n in columns)
     if not same or cells != report.cells or not math.isclose(total, report.cases):
@@ -136,7 +136,7 @@ def _check_alike(fits: Mapping[str, FittedModel], every: Mapping[str, Cases]) ->
                     "networkx graph can hold one that has no edge."
                 )
             shown = [
-                filled_cells(own.columns[key]) for own in (every[first], every[other]) if key in own.columns
+                ~is_blank(own.columns[key]) for own in (every[first], every[other]) if key in own.columns
             ]
             if not np.array_equal(shown[0], shown[-1]):
                 raise QueryError(

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
 
-from causalzoo.inference.batches import each, progress_bar
+from causalzoo.inference.batches import each
+from causalzoo.inference.credible_intervals import without_sampling_error
 from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.numerics.seeds import derived
 from causalzoo.inference.posterior import CHAINS
@@ -16,6 +18,7 @@ from causalzoo.inference.regression.population import rows_of
 from causalzoo.inference.regression.shifts import Centred
 from causalzoo.inference.solving import solve_draws
 from causalzoo.inference.worlds import twin_of
+from causalzoo.progress import progress_bar
 from causalzoo.queries.answers import Answer
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.tabulation import MOST_CELLS
@@ -25,8 +28,6 @@ _SAMPLED_DRAWS = 400
 _FEWEST_DRAWS = 250
 _AGENT_DRAWS = 200  # an agent optimises afresh under each
 _THINNED_BEYOND = 2**23  # of one table over all draws, beyond which the draws are thinned
-_FINE_CHANCE = 0.004  # a sampling error of a probability that is not worth more particles
-_MOST_PARTICLES = 2**24  # over all the draws of one row
 
 
 def points(answer: Answer) -> np.ndarray:
@@ -74,7 +75,7 @@ def replicates(answer: Answer, rows: np.ndarray) -> Iterator[np.ndarray]:
     pieces = (
         (bare, [own[rows[i : i + size]] for own in columns], len(rows[i : i + size]), draws) for i in starts
     )
-    with progress_bar(len(rows), "rows", settings.progress and len(starts) > 1) as advance:
+    with progress_bar(len(rows), "rows", settings.progress) as advance:
         for part in each(_block, pieces, settings.executor):
             yield part
             advance(len(part))
@@ -94,20 +95,7 @@ def _widest(answer: Answer) -> int:
 
 
 def _block(answer: Answer, columns: list[np.ndarray], rows: int, draws: Mapping[str, Tensor]) -> np.ndarray:
-    count, samples = len(next(iter(draws.values()))), 1000
-    while True:
-        values, errors = _solved(answer, columns, rows, draws, samples)
-        if not errors.any():
-            return values
-        noise = (errors**2).mean(1, keepdims=True)
-        share = np.nan_to_num(noise / (values.var(1, keepdims=True) + 1e-300))
-        settled = (share < 0.6) | (answer.has_states & (noise < _FINE_CHANCE**2))
-        if settled.all() or 4 * samples * count * rows > _MOST_PARTICLES:
-            break
-        samples *= 4
-    # Each draw's own sampling error widens the spread, and is taken out again as far as it can be measured.
-    centre = values.mean(1, keepdims=True)
-    return centre + (values - centre) * np.sqrt(1 - np.minimum(share, 0.8))
+    return without_sampling_error(partial(_solved, answer, columns, rows, draws), answer.has_states)
 
 
 def _solved(

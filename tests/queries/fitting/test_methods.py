@@ -124,3 +124,19 @@ def test_many_coefficients_for_their_cases_leave_the_noise_its_size():
     errors = unbiased * np.sqrt(np.linalg.inv(x.T @ x).diagonal())
     assert fitted.parameter_values["noise"].item() == pytest.approx(unbiased, rel=0.06)
     assert (fitted.draws["weights"].std(0).numpy() / errors).mean() == pytest.approx(1, abs=0.08)
+
+
+def test_blank_numbers_leave_a_hierarchical_prior_its_spread():
+    """The joint mode, at which EM stops, has a spread of 3.3."""
+
+    def groups():
+        tau = cz.parameter("tau", 1.0, HalfNormal(2.0))
+        effects = cz.parameter("effects", torch.linspace(-1, 1, 20), Normal(torch.zeros(20), tau))
+        odds = effects[cz.categorical("g", torch.ones(20) / 20)] + cz.normal("x", 0, 1)
+        cz.bernoulli("y", torch.sigmoid(odds))
+
+    data = cz.simulate(groups, 400, seed=0)
+    data.loc[:39, "x"] = np.nan
+    lower, upper = np.quantile(cz.fit(groups, data, keep="g", seed=0).draws["tau"], [0.025, 0.975])
+    assert lower < torch.linspace(-1, 1, 20).std() < upper < 2
+    assert not cz.fit(groups, data, keep="g", seed=0, method="laplace").converged

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalzoo.inference.learning.cases import is_seen
 from causalzoo.scm.model import Model
 
 _BANDS = 8  # into which a number is cut
@@ -37,10 +36,6 @@ class BlankRule(NamedTuple):
         for name, banding in self.reads.items():
             place = place * banding.size + banding.codes(columns[name])
         return self.rates[place]
-
-
-def filled_cells(column: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(is_seen(column), len(column))
 
 
 def blank_rule(

@@ -18,7 +18,7 @@ import pyagrum as gum
 import causalzoo as cz
 from benchmarks.networks import blanked, codes, models, to_agrum
 from benchmarks.timing import Row, best_time
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.settings import Settings
 from causalzoo.queries.fitting.data import prepare
@@ -92,8 +92,8 @@ def _peer_em(rows: pd.DataFrame, network: gum.BayesNet, passes: int) -> gum.Baye
 def _our_pass(model: cz.Model, rows: pd.DataFrame) -> tuple[Problem, np.ndarray]:
     """The whole network as one problem, and the point that holds its own tables."""
     free = with_free_tables(model, written_tables(model, ())[0])
-    layout = Layout(free, prepare(model, rows).cases)
-    problem = Problem(layout, list(layout.families.values()), free.parameters, Settings())
+    observed = ObservedData(free, prepare(model, rows).cases)
+    problem = Problem(observed, list(observed.families.values()), free.parameters, Settings())
     return problem, np.log(problem.tables.cells(free.parameter_values) + 1e-300)
 
 

@@ -53,18 +53,18 @@ def blank_rule(
     codes = {own: banding.codes(columns[own]) for own, banding in bandings.items()}
     reads: dict[str, Banding] = {}
     place, size, lost = np.zeros(len(blank), np.intp), 1, weights * blank
-    height, cells = _height(place, weights, lost)
+    score, cells = _log_likelihood(place, weights, lost)
     while len(reads) < _MOST_READS:
         tried = {
-            own: _height(place * banding.size + codes[own], weights, lost)
+            own: _log_likelihood(place * banding.size + codes[own], weights, lost)
             for own, banding in bandings.items()
             if own not in reads and size * banding.size <= _MOST_CELLS
         }
-        gains = {own: _beyond_chance(new - height, count - cells) for own, (new, count) in tried.items()}
+        gains = {own: _beyond_chance(new - score, count - cells) for own, (new, count) in tried.items()}
         best = max(gains, key=gains.__getitem__, default=None)
         if best is None or gains[best] <= 0:
             break
-        reads[best], (height, cells) = bandings[best], tried[best]
+        reads[best], (score, cells) = bandings[best], tried[best]
         place, size = place * reads[best].size + codes[best], size * reads[best].size
     totals, rates = np.bincount(place, weights, size), np.full(size, lost.sum() / weights.sum())
     return BlankRule(reads, np.divide(np.bincount(place, lost, size), totals, out=rates, where=totals > 0))
@@ -78,14 +78,14 @@ def _banding(model: Model, name: str, column: np.ndarray) -> Banding:
     return Banding(len(cuts) + 2, cuts)
 
 
-def _height(place: np.ndarray, weights: np.ndarray, lost: np.ndarray) -> tuple[float, int]:
+def _log_likelihood(place: np.ndarray, weights: np.ndarray, lost: np.ndarray) -> tuple[float, int]:
     """The log-likelihood of the blanks with a rate for each cell, and how many cells hold a case."""
     from scipy.special import xlogy
 
     totals, blanks = np.bincount(place, weights), np.bincount(place, lost)
     kept = np.maximum(totals - blanks, 0)
-    height = xlogy(blanks, blanks) + xlogy(kept, kept) - xlogy(totals, totals)
-    return float(height.sum()), int(np.count_nonzero(totals))
+    score = xlogy(blanks, blanks) + xlogy(kept, kept) - xlogy(totals, totals)
+    return float(score.sum()), int(np.count_nonzero(totals))
 
 
 def _beyond_chance(gain: float, cells: int) -> float:

@@ -20,7 +20,7 @@ class Minibatches:
     """Parts of some rows, each weighted to stand for them all. `at` goes round them."""
 
     def __init__(self, problem: Problem, rows: np.ndarray, size: int, anchor: Any = 1.0) -> None:
-        total = problem.layout.cases.weights[rows].sum()
+        total = problem.observed.cases.weights[rows].sum()
         # Each part would lay out the cells of conjugate tables in its own way.
         parts = np.array_split(rows, math.ceil(len(rows) / size))
         self.parts = [problem] if problem.split else [problem.on(own, total) for own in parts]

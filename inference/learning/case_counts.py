@@ -16,7 +16,7 @@ Counts = dict[str, np.ndarray]
 def case_counts(problem: Problem, expected: Mapping[str, np.ndarray]) -> tuple[Counts, Counts]:
     """The `counts` and `prior_cases` of a posterior, from the `expected` counts of the families' cells."""
     found, prior_cases = {}, {}
-    tables, layout = problem.tables, problem.layout
+    tables, observed = problem.tables, problem.observed
     counts = tables.gathered(expected)
     totals, prior = tables.totals(counts), tables.totals(tables.prior)
     totals = np.append(totals, np.full(len(tables.constants), np.inf))
@@ -34,8 +34,8 @@ def case_counts(problem: Problem, expected: Mapping[str, np.ndarray]) -> tuple[C
             continue
         if family.shape and family.parents == variable.parents:
             found[name] = np.asarray(expected[name].sum(-1))
-        elif cells <= _MOST_COUNTED and all(layout.seen[own].any() for own in (*discrete, name)):
-            found[name] = count_cells(layout, discrete, layout.whole([*discrete, name]))
+        elif cells <= _MOST_COUNTED and all(observed.seen[own].any() for own in (*discrete, name)):
+            found[name] = count_cells(observed, discrete, observed.whole([*discrete, name]))
         else:
             continue
         tied.setdefault((family.parameters, found[name].shape), []).append(name)

@@ -75,7 +75,7 @@ def ensemble(problem: Problem, inner: np.ndarray, draws: int, units: Units | Non
     pieces = ((number, problem, last, dealt == number, units, seed) for number in range(MEMBERS))
     members = list(each(_member, pieces, problem.executor))
     # Weights cannot be averaged, so the centre is the member that is most like the others.
-    some = _sample(problem, np.arange(len(problem.layout.cases)), generator(seed))
+    some = _sample(problem, np.arange(len(problem.observed.cases)), generator(seed))
     logs = np.stack([some.by_case(member.point, settle=True) for member in members]).clip(min=-1e3)
     centre = members[np.abs(logs[:, None] - logs).sum((1, 2)).argmin()].point
     points = np.empty((draws, len(centre)))
@@ -93,7 +93,7 @@ def _member(
     """`mine` marks the draws that this member makes."""
     # Members that moved each other's points of integration would depend on where and when they ran.
     problem, random = shared.on(None), generator(seed, "member", number)
-    of_case = problem.layout.cases.units(seed).of_case
+    of_case = problem.observed.cases.units(seed).of_case
     held = generator(seed, "folds").permutation(of_case.max() + 1)[of_case] % _FOLDS == number % _FOLDS
     judged, trained = (np.flatnonzero(own if own.any() else ~own) for own in (held, ~held))
     if len(trained) > 20:  # a bootstrap of the units, or the hidden layers would differ by their starts alone
@@ -118,7 +118,7 @@ def _trained(batches: Minibatches, judges: Problem, point: np.ndarray) -> tuple[
         nonlocal point
         for _ in range(_ROUND):
             point = point + adam.move(batches.at(point)[1])
-        score = judges.layout.cases.weights @ judges.by_case(point, settle=True).clip(min=-1e6)
+        score = judges.observed.cases.weights @ judges.by_case(point, settle=True).clip(min=-1e6)
         rounds.append((score, point))
         return score + 1e9 * min(len(rounds) - 1 - _WARM_UP, 0)
 
@@ -128,7 +128,7 @@ def _trained(batches: Minibatches, judges: Problem, point: np.ndarray) -> tuple[
 
 def _sample(problem: Problem, rows: np.ndarray, random: np.random.Generator) -> Problem:
     """Some of `rows`. Conjugate tables need all, as in `Minibatches`."""
-    total = problem.layout.cases.weights[rows].sum()
+    total = problem.observed.cases.weights[rows].sum()
     return problem if problem.split else problem.on(random.permutation(rows)[:_MOST_SCORED], total)
 
 
@@ -156,10 +156,12 @@ def _last_layer(
     axes[last, np.arange(len(last))] = 1
     for span in problem.space.spans.values():
         spreads[problem.split :][span] = max(np.sqrt(np.mean(trained[problem.split :][span] ** 2)), 1)
-    some, ridge = _sample(problem, np.arange(len(problem.layout.cases)), random), spreads[last] ** -2.0
+    some, ridge = _sample(problem, np.arange(len(problem.observed.cases)), random), spreads[last] ** -2.0
     some.settle(trained)
     scores = case_scores(some, trained, 1e-3 * axes) * 1e3
-    root = np.linalg.inv(np.linalg.cholesky(scores.T * some.layout.cases.weights @ scores + np.diag(ridge))).T
+    root = np.linalg.inv(
+        np.linalg.cholesky(scores.T * some.observed.cases.weights @ scores + np.diag(ridge))
+    ).T
 
     def penalised(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = problem.value_and_gradient(point)

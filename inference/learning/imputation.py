@@ -17,9 +17,9 @@ from causalzoo.inference.gaussian.branches import Branches, log_totals, taken
 from causalzoo.inference.gaussian.program import Column, Program, Writer, law_of
 from causalzoo.inference.gaussian.schedule import Step
 from causalzoo.inference.learning.cases import as_tensors, filled
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.log_terms import Family
 from causalzoo.inference.learning.normal_blanks import written
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.quadrature import MOST_BLANK_NUMBERS, Copies, points_for
 from causalzoo.inference.worlds import Node
 from causalzoo.scm.laws import pick
@@ -33,34 +33,36 @@ _FLATTENING = 0.4  # the power of its weight by which a particle is kept, which 
 _AT_ONCE = 2**13  # particles that are kept, over a block of rows
 
 
-def copies_to_impute(layout: Layout, families: Sequence[Family]) -> int:
+def copies_to_impute(observed: ObservedData, families: Sequence[Family]) -> int:
     """How many copies a row needs, or 0 if its blanks are better summed and integrated, or too many."""
-    opened = {name for family in families for name in family.members if name in layout.open}
-    sizes = {name: len(domain) for name in opened if (domain := layout.domain(name)) is not None}
-    blanks = np.atleast_1d(sum(layout.open[name].astype(int) for name in opened - sizes.keys()))
-    if not blanks.any() or not opened.isdisjoint(layout.ranges):
+    opened = {name for family in families for name in family.members if name in observed.open}
+    sizes = {name: len(domain) for name in opened if (domain := observed.domain(name)) is not None}
+    blanks = np.atleast_1d(sum(observed.open[name].astype(int) for name in opened - sizes.keys()))
+    if not blanks.any() or not opened.isdisjoint(observed.ranges):
         return 0
     if blanks.max() <= MOST_BLANK_NUMBERS:
         points = np.array([points_for(count) for count in range(blanks.max() + 1)])[blanks].mean()
         cells = [math.prod(sizes.get(name, 1) for name in own.members) for own in families if not own.shape]
         if sum(cells) <= _MOST_GRID * len(cells) / points:
             return 0
-    noisy = (name for name in opened if layout.model.mechanisms[name].law.noise)
-    share = max(float(layout.open[name].mean()) for name in noisy)
+    noisy = (name for name in opened if observed.model.mechanisms[name].law.noise)
+    share = max(float(observed.open[name].mean()) for name in noisy)
     enough = _COPIES * share <= _MOST_COPIES * (1 - share)
     return max(round(_COPIES * share / (1 - share)), _LEAST_COPIES) if enough else 0
 
 
 class Imputation(Copies):
-    """`count` copies of each of the layout's `rows`. They hold nothing until `draw` has run."""
+    """`count` copies of each of the `rows`. They hold nothing until `draw` has run."""
 
-    def __init__(self, layout: Layout, families: Sequence[Family], rows: np.ndarray, count: int) -> None:
+    def __init__(
+        self, observed: ObservedData, families: Sequence[Family], rows: np.ndarray, count: int
+    ) -> None:
         super().__init__(np.arange(len(rows)).repeat(count))
         self.count, self.drawn = count, dict[str, np.ndarray]()
         by_name = {family.name: family for family in families}
-        self._program = written(layout, families, by_name, partial(_Imputing, by_name))
+        self._program = written(observed, families, by_name, partial(_Imputing, by_name))
         names = {name for family in families for name in (*family.members, *family.shown)}
-        columns = {name: layout.columns[name][rows] for name in names}
+        columns = {name: observed.columns[name][rows] for name in names}
         self._columns = {f"\0{name}": own for name, own in columns.items()}
         self._columns.update({name: filled(own) for name, own in columns.items()})
 

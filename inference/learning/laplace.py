@@ -104,7 +104,7 @@ class Laplace:
         problem, joints = self.problem, self.problem.likelihood.joints
         if not joints:
             return 0.0
-        density = simulated_likelihood(problem.layout, joints, problem.space.values(self.free), self.seed)
+        density = simulated_likelihood(problem.observed, joints, problem.space.values(self.free), self.seed)
         return self._information(lambda free: density(problem.space.unpack(free)[0]))
 
     def _joined(self, counts: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.learning.imputation import copies_to_impute
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.log_terms import TINY, Family, Joint, RowTerms, log_table
 from causalzoo.inference.learning.marginal import Marginal
 from causalzoo.inference.learning.normal_blanks import with_joints
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.rows import cell_numbers
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.model import Model
@@ -24,13 +24,13 @@ _AT_ONCE = 2**21  # cells of the tables of a batch of draws
 Values = Mapping[str, Tensor]
 
 
-def count_cells(layout: Layout, names: Sequence[str], rows: Any) -> np.ndarray:
+def count_cells(observed: ObservedData, names: Sequence[str], rows: Any) -> np.ndarray:
     """The weight of `rows` in each cell of the table of the discrete variables `names`."""
-    sizes = [len(layout.model.mechanisms[name].states or ()) for name in names]
+    sizes = [len(observed.model.mechanisms[name].states or ()) for name in names]
     if not rows.any():
         return np.zeros(sizes)
-    cells = cell_numbers([layout.columns[name] for name in names], sizes, len(layout.cases))
-    weights = layout.cases.weights if layout.weighted else None
+    cells = cell_numbers([observed.columns[name] for name in names], sizes, len(observed.cases))
+    weights = observed.cases.weights if observed.weighted else None
     if not rows.all():
         cells, weights = cells[rows], None if weights is None else weights[rows]
     return np.bincount(cells, weights, math.prod(sizes)).reshape(sizes).astype(float)
@@ -46,24 +46,26 @@ class KnownTerms:
 
     def __init__(
         self,
-        layout: Layout,
+        observed: ObservedData,
         families: Sequence[Family],
         marginal: Marginal | None = None,
         device: str | None = None,
     ) -> None:
-        self.layout, self.families = layout, families
-        self.rows = {family.name: layout.closed(family) for family in families}
+        self.observed, self.families = observed, families
+        self.rows = {family.name: observed.closed(family) for family in families}
         if marginal:
-            others = np.ones(len(layout.cases), bool)
+            others = np.ones(len(observed.cases), bool)
             others[marginal.rows] = False
             self.rows.update({family.name: self.rows[family.name] & others for family in marginal.families})
-        self.counts = {f.name: count_cells(layout, f.members, self.rows[f.name]) for f in families if f.shape}
+        self.counts = {
+            f.name: count_cells(observed, f.members, self.rows[f.name]) for f in families if f.shape
+        }
         self.by_row = [family for family in families if not family.shape and self.rows[family.name].any()]
         # A joint term keeps its own columns, on the processor.
         place = torch.device(device) if device and not any(isinstance(f, Joint) for f in families) else None
-        self.log_terms = RowTerms(layout.model, self.by_row, layout.columns, {}, place)
+        self.log_terms = RowTerms(observed.model, self.by_row, observed.columns, {}, place)
         self._weights = {
-            f.name: torch.from_numpy(layout.cases.weights * self.rows[f.name]) for f in self.by_row
+            f.name: torch.from_numpy(observed.cases.weights * self.rows[f.name]) for f in self.by_row
         }
 
     def total(self, values: Values) -> Any:
@@ -75,28 +77,28 @@ class KnownTerms:
         terms = {name: logs.numpy() for name, logs in self.log_terms(values).items()}
         for family in self.families:
             if family.shape and self.rows[family.name].any():
-                cells = tuple(self.layout.columns[name] for name in family.members)
+                cells = tuple(self.observed.columns[name] for name in family.members)
                 with np.errstate(divide="ignore"):
                     terms[family.name] = np.log(tables[family.name])[cells]
             elif family.name in terms:
                 floor = IMPOSSIBLE if family.variable.states else -1e100
                 terms[family.name] = np.where(terms[family.name] < floor, -np.inf, terms[family.name])
         return {
-            name: np.where(self.rows[name], logs, np.zeros(len(self.layout.cases)))
+            name: np.where(self.rows[name], logs, np.zeros(len(self.observed.cases)))
             for name, logs in terms.items()
         }
 
 
 class Likelihood:
-    def __init__(self, layout: Layout, families: Sequence[Family], device: str | None = None) -> None:
-        joined = with_joints(layout, families)
-        imputed = copies_to_impute(layout, joined)
+    def __init__(self, observed: ObservedData, families: Sequence[Family], device: str | None = None) -> None:
+        joined = with_joints(observed, families)
+        imputed = copies_to_impute(observed, joined)
         families = list(families) if imputed else joined
-        self.layout, self.model, self.families = layout, layout.model, families
+        self.observed, self.model, self.families = observed, observed.model, families
         self.joints = [family for family in families if isinstance(family, Joint)]
-        summed = [family for family in families if not layout.open.keys().isdisjoint(family.members)]
-        self.marginal = Marginal(layout, summed, device, imputed) if summed else None
-        self.known = KnownTerms(layout, families, self.marginal, device)
+        summed = [family for family in families if not observed.open.keys().isdisjoint(family.members)]
+        self.marginal = Marginal(observed, summed, device, imputed) if summed else None
+        self.known = KnownTerms(observed, families, self.marginal, device)
 
     def tables(self, values: Values, families: Sequence[Family], *draws: int) -> dict[str, np.ndarray]:
         with torch.no_grad():
@@ -108,11 +110,11 @@ class Likelihood:
 
     def each_row(self, tables: Mapping[str, np.ndarray], values: Values) -> np.ndarray:
         with torch.no_grad():
-            total = sum(self.known.each_row(tables, values).values(), np.zeros(len(self.layout.cases)))
+            total = sum(self.known.each_row(tables, values).values(), np.zeros(len(self.observed.cases)))
         if self.marginal:
             own = self.marginal.score(tables, self.marginal.log_arrays(values))[0]
             total[self.marginal.rows] += np.where(own < -1e100, -np.inf, own)[self.marginal.kind]
-        return total - self.layout.log_jacobians
+        return total - self.observed.log_jacobians
 
     def refuse_impossible(self, tables: Mapping[str, np.ndarray], values: Values) -> None:
         """An error for the first row that the model rules out, if there is one."""
@@ -121,7 +123,7 @@ class Likelihood:
             return
         with torch.no_grad():
             terms = self.known.each_row(tables, values)
-        families = self.layout.families
+        families = self.observed.families
         broken = [families[n] for n in families if n in terms and not terms[n][wrong[0]] > -np.inf]
         cause = "its cells contradict each other"
         if broken:
@@ -129,12 +131,12 @@ class Likelihood:
             cause = f"{own} cannot happen" + (f" with {', '.join(parents[:8])}" if parents else "")
         others = f" (the first of {len(wrong):,} such rows)" if len(wrong) > 1 else ""
         raise DataError(
-            f"{self.layout.cases.place(wrong[0])}{others} is impossible under {self.model.name}: {cause}. "
+            f"{self.observed.cases.place(wrong[0])}{others} is impossible under {self.model.name}: {cause}. "
             "Correct the row or the model, or leave the doubtful cell empty."
         )
 
     def _cell_text(self, name: str, row: int) -> str:
-        states, value = self.model.mechanisms[name].states, self.layout.columns[name][row]
+        states, value = self.model.mechanisms[name].states, self.observed.columns[name][row]
         return f"{name} = {value:g}" if states is None else f"{name} = {states[value]}"
 
 
@@ -143,8 +145,8 @@ def log_likelihood(model: Model, cases: Cases, draws: Values | None = None) -> n
 
     `draws` gives parameters a leading axis. Without it there is one draw: the model's own values.
     """
-    layout = Layout(model, cases)
-    likelihood, values = Likelihood(layout, list(layout.families.values())), model.parameter_values
+    observed = ObservedData(model, cases)
+    likelihood, values = Likelihood(observed, list(observed.families.values())), model.parameter_values
     tables = likelihood.tables(values, likelihood.families)
     likelihood.settle(tables, values)
     if not draws:

@@ -15,8 +15,8 @@ from causalzoo.inference.exact.kernels import ROWS
 from causalzoo.inference.learning.cases import filled
 from causalzoo.inference.learning.circuit import Circuit, Leaf
 from causalzoo.inference.learning.imputation import Imputation
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.log_terms import Family, RowTerms
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.quadrature import Quadrature
 from causalzoo.inference.rows import cell_numbers, distinct_rows
 from causalzoo.scm.errors import TooLargeError
@@ -47,39 +47,39 @@ class Marginal:
     """
 
     def __init__(
-        self, layout: Layout, families: Sequence[Family], device: str | None, imputed: int = 0
+        self, observed: ObservedData, families: Sequence[Family], device: str | None, imputed: int = 0
     ) -> None:
-        self.model, self.families = layout.model, list(families)
+        self.model, self.families = observed.model, list(families)
         names = dict.fromkeys(name for family in families for name in (*family.members, *family.shown))
         opened = {
-            name: np.broadcast_to(layout.open[name], len(layout.cases))
+            name: np.broadcast_to(observed.open[name], len(observed.cases))
             for family in families
             for name in family.members
-            if name in layout.open
+            if name in observed.open
         }
         self.rows = np.flatnonzero(np.any(list(opened.values()), 0))
-        scored = [np.broadcast_to(layout.scored(f), len(layout.cases)) for f in families]
+        scored = [np.broadcast_to(observed.scored(f), len(observed.cases)) for f in families]
         partly = [mask[self.rows] for f, mask in zip(families, scored, strict=True) if f.name not in opened]
-        ranges = {name: own for name, own in layout.ranges.items() if name in opened}
+        ranges = {name: own for name, own in observed.ranges.items() if name in opened}
         partly += [ends[self.rows] for own in ranges.values() for ends in own]
         first, self.kind = distinct_rows(
-            [*(layout.columns[name][self.rows] for name in names), *partly], len(self.rows)
+            [*(observed.columns[name][self.rows] for name in names), *partly], len(self.rows)
         )
-        self.first, self.weights = self.rows[first], np.bincount(self.kind, layout.cases.weights[self.rows])
+        self.first, self.weights = self.rows[first], np.bincount(self.kind, observed.cases.weights[self.rows])
         summed = () if imputed else opened
-        self.domains = {name: domain for name in summed if (domain := layout.domain(name)) is not None}
+        self.domains = {name: domain for name in summed if (domain := observed.domain(name)) is not None}
         blanks = {name: rows[self.first] for name, rows in opened.items() if name not in self.domains}
         self.copies: Quadrature | Imputation | None = None
         if imputed:
-            self.copies = Imputation(layout, families, self.first, imputed)
+            self.copies = Imputation(observed, families, self.first, imputed)
         elif blanks:
             ranges = {name: own.take(self.first) for name, own in ranges.items()}
             self.copies = Quadrature(
-                self.model, {n: layout.columns[n][self.first] for n in blanks}, blanks, ranges
+                self.model, {n: observed.columns[n][self.first] for n in blanks}, blanks, ranges
             )
         self.owner = self.copies.owner if self.copies else np.arange(len(first))
         source = self.first[self.owner]
-        self.columns = {name: layout.columns[name][source] for name in names}
+        self.columns = {name: observed.columns[name][source] for name in names}
         self.scored = {family.name: mask[source] for family, mask in zip(families, scored, strict=True)}
         self.masks = [self._mask(name) for name in self.domains]
         self.by_row = [family for family in families if not family.shape]

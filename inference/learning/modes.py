@@ -68,7 +68,7 @@ def _shares_seen(problem: Problem, counts: np.ndarray) -> dict[str, float]:
     for family in problem.families:
         name = family.parameters[0] if family.parameters else ""
         if name in tables and is_worth_learning(tables[name].sum(-1)):
-            *parents, own = (problem.layout.seen[member].mean() for member in family.members)
+            *parents, own = (problem.observed.seen[member].mean() for member in family.members)
             seen[name] = own * np.mean(parents)
     return seen
 

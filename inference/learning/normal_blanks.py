@@ -11,8 +11,8 @@ from causalzoo.inference.gaussian.branches import Branches
 from causalzoo.inference.gaussian.program import Column, Program, Writer, is_normal
 from causalzoo.inference.gaussian.schedule import Step
 from causalzoo.inference.identification.walks import connected, reach
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.log_terms import Family, Joint, inputs_of, log_term, where_filled
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.worlds import UNTOUCHED, Node
 from causalzoo.scm.errors import NotExactError
@@ -21,34 +21,36 @@ from causalzoo.scm.expressions import Expression, evaluate
 _POINTS = 15  # of the quadrature for one blank
 
 
-def with_joints(layout: Layout, families: Sequence[Family]) -> list[Family]:
+def with_joints(observed: ObservedData, families: Sequence[Family]) -> list[Family]:
     """The same likelihood, with one term for the families that such blanks tie together."""
     normal = (family.name for family in families if is_normal(family.variable))
-    hidden = {name for name in normal if name in layout.open and name not in layout.ranges}
+    hidden = {name for name in normal if name in observed.open and name not in observed.ranges}
     if not hidden:
         return list(families)
     for family in families:
-        if (parents := hidden.intersection(family.parents)) and not _is_linear(layout, family, parents):
-            linear = {name for name in parents if _is_linear(layout, family, {name})}
-            hidden -= parents - linear if linear and _is_linear(layout, family, linear) else parents
+        if (parents := hidden.intersection(family.parents)) and not _is_linear(observed, family, parents):
+            linear = {name for name in parents if _is_linear(observed, family, {name})}
+            hidden -= parents - linear if linear and _is_linear(observed, family, linear) else parents
     found: list[Family] = []
     for group in connected(hidden.intersection(family.members) for family in families):
         own = [families[position] for position in group]
         # Blank states are summed over family by family, but all at once for a joint term.
-        pays = own[1:] and _cells(layout, own) <= _POINTS * sum(_cells(layout, [family]) for family in own)
-        found += [_joint(layout, own, hidden)] if pays else own
+        pays = own[1:] and _cells(observed, own) <= _POINTS * sum(
+            _cells(observed, [family]) for family in own
+        )
+        found += [_joint(observed, own, hidden)] if pays else own
     return found
 
 
-def _cells(layout: Layout, families: Sequence[Family]) -> int:
-    names = {name for family in families for name in family.members if name in layout.open}
-    return math.prod(len(domain) for name in names if (domain := layout.domain(name)) is not None)
+def _cells(observed: ObservedData, families: Sequence[Family]) -> int:
+    names = {name for family in families for name in family.members if name in observed.open}
+    return math.prod(len(domain) for name in names if (domain := observed.domain(name)) is not None)
 
 
-def _is_linear(layout: Layout, family: Family, hidden: Collection[str]) -> bool:
+def _is_linear(observed: ObservedData, family: Family, hidden: Collection[str]) -> bool:
     if not is_normal(family.variable):
         return False
-    writer, nodes = Writer({}), network(layout, [family])
+    writer, nodes = Writer({}), network(observed, [family])
     for name in family.parents:
         writer.value[nodes[name]] = Step("noise", normal=True) if name in hidden else writer.source(name)
     try:
@@ -58,29 +60,32 @@ def _is_linear(layout: Layout, family: Family, hidden: Collection[str]) -> bool:
     return True
 
 
-def network(layout: Layout, families: Sequence[Family]) -> dict[str, Node]:
+def network(observed: ObservedData, families: Sequence[Family]) -> dict[str, Node]:
     """A node for each member, and for each computed number on the way. Other parents are roots here."""
-    mechanisms, inner = layout.model.mechanisms, {family.name for family in families}
+    mechanisms, inner = observed.model.mechanisms, {family.name for family in families}
     outer = {parent for family in families for parent in family.parents} - inner
     names = reach(inner, lambda name: () if name in outer else mechanisms[name].parents)
     nodes: dict[str, Node] = {}
-    for name in sorted(names, key=layout.model.position.__getitem__):
+    for name in sorted(names, key=observed.model.position.__getitem__):
         parents = () if name in outer else tuple(nodes[parent] for parent in mechanisms[name].parents)
         nodes[name] = Node(mechanisms[name], parents, UNTOUCHED)
     return nodes
 
 
 def written(
-    layout: Layout, families: Sequence[Family], hidden: Collection[str], kind: Callable[..., Writer] = Writer
+    observed: ObservedData,
+    families: Sequence[Family],
+    hidden: Collection[str],
+    kind: Callable[..., Writer] = Writer,
 ) -> Program:
     """The filter of some families. It is given what `inputs_of` gives, with their own columns as shown ones.
 
     A variable that is not `hidden` is read from its filled column, since no row needs its blanks.
     """
-    nodes, inner = network(layout, families), {family.name for family in families}
+    nodes, inner = network(observed, families), {family.name for family in families}
     shown = {name for family in families for name in family.shown}
     outer = {parent for family in families for parent in family.parents} - inner
-    partial_columns = {name: name in layout.open or not layout.seen[name].all() for name in inner}
+    partial_columns = {name: name in observed.open or not observed.seen[name].all() for name in inner}
     writer = kind({nodes[name]: [Column(f"\0{name}", blanks)] for name, blanks in partial_columns.items()})
     writer.value.update({nodes[name]: writer.source(name) for name in outer})
 
@@ -94,17 +99,17 @@ def written(
     return writer.program()
 
 
-def _joint(layout: Layout, families: Sequence[Family], hidden: Collection[str]) -> Joint:
+def _joint(observed: ObservedData, families: Sequence[Family], hidden: Collection[str]) -> Joint:
     inner = [family.name for family in families]
     read = dict.fromkeys(parent for family in families for parent in family.parents if parent not in hidden)
     members = (
         *read,
-        *(name for name in inner if name in layout.open and name not in hidden and name not in read),
+        *(name for name in inner if name in observed.open and name not in hidden and name not in read),
     )
     parameters = tuple(dict.fromkeys(name for family in families for name in family.parameters))
     shown = (*inner, *dict.fromkeys(name for family in families for name in family.shown))
     columns = (*members, *(f"\0{name}" for name in shown))
-    term = partial(_log_likelihood, written(layout, families, hidden), columns)
+    term = partial(_log_likelihood, written(observed, families, hidden), columns)
     return Joint(families[-1].variable, members, parameters, shown, None, tuple(families), term)
 
 
@@ -116,18 +121,18 @@ def _log_likelihood(program: Program, columns: Sequence[str], inputs: Mapping[st
 
 
 def simulated_likelihood(
-    layout: Layout, joints: Sequence[Joint], values: Mapping[str, Tensor], seed: int
+    observed: ObservedData, joints: Sequence[Joint], values: Mapping[str, Tensor], seed: int
 ) -> Callable[[Mapping[str, Tensor]], Tensor]:
     """The log-likelihood of the joints' families in rows that are drawn at `values`, with nothing blank."""
-    model, families = layout.model, [family for joint in joints for family in joint.families]
-    cells, random = inputs_of(families, layout.columns), generator(seed, "complete rows")
+    model, families = observed.model, [family for joint in joints for family in joint.families]
+    cells, random = inputs_of(families, observed.columns), generator(seed, "complete rows")
     drawn, known = dict(values) | cells, dict[Expression, Tensor]()
     roots = {parent for family in families for parent in family.parents} - {f.name for f in families}
-    for name in network(layout, families):
+    for name in network(observed, families):
         if name not in roots:
-            noise = torch.from_numpy(random.standard_normal(len(layout.cases)))
+            noise = torch.from_numpy(random.standard_normal(len(observed.cases)))
             drawn[name] = evaluate(model.mechanisms[name].law, drawn, known).push(noise).detach()
-    weights = [torch.from_numpy(layout.cases.weights * layout.needed[family.name]) for family in families]
+    weights = [torch.from_numpy(observed.cases.weights * observed.needed[family.name]) for family in families]
 
     def log_likelihood(at: Mapping[str, Tensor]) -> Tensor:
         terms = (log_term(model, family, {**drawn, **at}) for family in families)

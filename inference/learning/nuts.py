@@ -44,7 +44,7 @@ def cost(problem: Problem) -> float:
         return math.inf
     computed = [family for family in problem.families if family.name not in problem.tables.reads]
     mechanisms = len(problem.families if problem.marginal else computed)
-    terms = len(problem.layout.cases) * sum(not family.shape for family in computed)
+    terms = len(problem.observed.cases) * sum(not family.shape for family in computed)
     return (terms + _A_MECHANISM * mechanisms) * (1 + problem.size / _DOUBLING)
 
 

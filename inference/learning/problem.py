@@ -15,10 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.likelihood import KnownTerms, Likelihood, as_table
 from causalzoo.inference.learning.log_terms import TINY, Family, log_table
 from causalzoo.inference.learning.newton import Density, differentiated, value_and_gradient
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.space import Space
 from causalzoo.inference.learning.tables import Tables
 from causalzoo.inference.settings import Settings
@@ -44,23 +44,23 @@ class Problem:
 
     def __init__(
         self,
-        layout: Layout,
+        observed: ObservedData,
         families: Sequence[Family],
         names: Iterable[str],
         settings: Settings,
         advance: Callable[[int], Any] | None = None,
     ) -> None:
-        self.layout, self.model, self.families = layout, layout.model, families
+        self.observed, self.model, self.families = observed, observed.model, families
         self.executor, self.device, self.advance = settings.executor, settings.device, advance
-        self.likelihood = Likelihood(layout, families, settings.device)
+        self.likelihood = Likelihood(observed, families, settings.device)
         self.marginal, self.tables = self.likelihood.marginal, Tables(self.model, families)
-        self.cases, self.split = float(layout.cases.weights.sum()), len(self.tables.prior)
+        self.cases, self.split = float(observed.cases.weights.sum()), len(self.tables.prior)
         others = [name for name in names if name not in self.tables.spans]
         size = sum(self.model.parameters[name].value.numel() for name in others)
         self.space = Space(self.model, others, standardised=self.cases < _AMPLE * size)
         self.shaped = [f for f in families if f.shape and f.parameters and f.name not in self.tables.reads]
         self.fixed = self.likelihood.tables({}, [family for family in families if not family.parameters])
-        self.hidden = [family.name for family in families if family.name in layout.hidden]
+        self.hidden = [family.name for family in families if family.name in observed.hidden]
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "executor": None, "advance": None}
@@ -70,12 +70,14 @@ class Problem:
 
         Its points of integration are its own.
         """
-        layout = self.layout
+        observed = self.observed
         if rows is not None:
-            cases = layout.cases.take(rows)
-            layout = Layout(self.model, replace(cases, weights=cases.weights * total / cases.weights.sum()))
-        families = [layout.families[own.name] for own in self.families if own.name in layout.families]
-        part = Problem(layout, families, (), Settings(device=self.device), self.advance)
+            cases = observed.cases.take(rows)
+            observed = ObservedData(
+                self.model, replace(cases, weights=cases.weights * total / cases.weights.sum())
+            )
+        families = [observed.families[own.name] for own in self.families if own.name in observed.families]
+        part = Problem(observed, families, (), Settings(device=self.device), self.advance)
         part.space = self.space
         return part
 
@@ -86,11 +88,11 @@ class Problem:
     @cached_property
     def known(self) -> KnownTerms:
         """Every term in which nothing is blank, in whatever row."""
-        return KnownTerms(self.layout, self.likelihood.families) if self.marginal else self.likelihood.known
+        return KnownTerms(self.observed, self.likelihood.families) if self.marginal else self.likelihood.known
 
     @property
     def censored(self) -> bool:
-        return any(family.name in self.layout.ranges for family in self.families)
+        return any(family.name in self.observed.ranges for family in self.families)
 
     def values(self, points: np.ndarray) -> dict[str, Tensor]:
         cells = self.tables.from_logs(points[..., : self.split])
@@ -115,7 +117,7 @@ class Problem:
         try:
             return np.nan_to_num(self.likelihood.each_row(*self.parts(point)), nan=-np.inf, neginf=-np.inf)
         except ModelError:
-            return np.full(len(self.layout.cases), -np.inf)
+            return np.full(len(self.observed.cases), -np.inf)
 
     def known_density(self, free: Tensor) -> Tensor:
         """The log posterior of the free coordinates, given only the terms in which nothing is blank."""

@@ -40,12 +40,12 @@ def reweighted_points(problem: Problem, units: Units, points: np.ndarray) -> np.
 
 def reweighted_counts(problem: Problem, units: Units, draws: int) -> np.ndarray:
     """(draws, cells) of the tables' counts in the terms without blanks: a Bayesian bootstrap of the units."""
-    layout, fold, split = problem.layout, units.fold(), problem.split
+    observed, fold, split = problem.observed, units.fold(), problem.split
     by_unit = sparse.csr_array((units.count, split))
     for name, reads in problem.tables.reads.items():
-        columns = [layout.columns[member] for member in layout.families[name].members]
-        rows = np.flatnonzero(np.broadcast_to(problem.known.rows[name], len(layout.cases)))
+        columns = [observed.columns[member] for member in observed.families[name].members]
+        rows = np.flatnonzero(np.broadcast_to(problem.known.rows[name], len(observed.cases)))
         cells = reads.ravel()[cell_numbers([own[rows] for own in columns], [*reads.shape], len(rows))]
         rows, cells = rows[cells < split], cells[cells < split]
-        by_unit += fold @ sparse.csr_array((np.ones(len(rows)), (rows, cells)), (len(layout.cases), split))
+        by_unit += fold @ sparse.csr_array((np.ones(len(rows)), (rows, cells)), (len(observed.cases), split))
     return np.maximum(1 + units.shifts(draws), 0) @ by_unit

@@ -53,7 +53,7 @@ def best_normal(
     A `factor` makes the posterior roughly round. Without one the scores are just the moves from `centre`.
     """
     random, size, rank = generator(seed, "SVI"), len(centre), min(len(centre), _RANK)
-    batches = Minibatches(problem, random.permutation(len(problem.layout.cases)), _BATCH, anchor)
+    batches = Minibatches(problem, random.permutation(len(problem.observed.cases)), _BATCH, anchor)
     if factor is not None:
         batches.centre_on(centre)
     start = 0.01 * random.standard_normal((size, 2 + rank))

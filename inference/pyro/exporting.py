@@ -14,7 +14,7 @@ from torch import Tensor
 
 from causalzoo.inference.learning.cases import as_tensors, filled
 from causalzoo.inference.learning.censoring import onto_support
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.expressions import Expression, evaluate
 from causalzoo.scm.laws import Deterministic, Discrete, Law
@@ -50,15 +50,15 @@ class Simulator:
 
 @dataclass(frozen=True, eq=False)
 class Observer:
-    """Observes the layout's cases. The blanks of a column X are the site `X_blank`, if they matter."""
+    """Observes the cases. The blanks of a column X are the site `X_blank`, if they matter."""
 
-    layout: Layout
+    observed: ObservedData
 
     def __post_init__(self) -> None:
-        layout = self.layout
-        for name in layout.cases.columns:
-            variable = layout.model.mechanisms[name]
-            if not variable.law.noise and (layout.seen[name] & ~layout.whole(variable.parents)).any():
+        observed = self.observed
+        for name in observed.cases.columns:
+            variable = observed.model.mechanisms[name]
+            if not variable.law.noise and (observed.seen[name] & ~observed.whole(variable.parents)).any():
                 raise DataError(
                     f"{name} has no noise, and is filled where a parent of it is blank. Pyro cannot observe "
                     "that. Leave the column out, or use fit."
@@ -66,44 +66,46 @@ class Observer:
 
     @cached_property
     def _columns(self) -> Mapping[str, Tensor]:
-        return as_tensors({name: filled(own) for name, own in self.layout.columns.items()})
+        return as_tensors({name: filled(own) for name, own in self.observed.columns.items()})
 
     def __call__(self) -> None:
-        layout, count = self.layout, len(self.layout.cases)
-        values, known = _priors(layout.model, ()), dict[Expression, Tensor]()
-        imputed = {name: self._imputed(name) for name in layout.open if layout.seen[name].any()}
+        observed, count = self.observed, len(self.observed.cases)
+        values, known = _priors(observed.model, ()), dict[Expression, Tensor]()
+        imputed = {name: self._imputed(name) for name in observed.open if observed.seen[name].any()}
         weights = (
-            pyro.poutine.scale(scale=torch.tensor(layout.cases.weights)) if layout.weighted else nullcontext()
+            pyro.poutine.scale(scale=torch.tensor(observed.cases.weights))
+            if observed.weighted
+            else nullcontext()
         )
         with pyro.plate("cases", count, dim=-1), weights:
-            for name, variable in layout.model.mechanisms.items():
-                is_computed = name in layout.computed and not layout.seen[name].all()
-                if name not in layout.families and not is_computed:
+            for name, variable in observed.model.mechanisms.items():
+                is_computed = name in observed.computed and not observed.seen[name].all()
+                if name not in observed.families and not is_computed:
                     values[name] = self._columns.get(name, torch.zeros((), dtype=torch.long))
                     continue
                 law = evaluate(variable.law, values, known)
                 if isinstance(law, Deterministic):
                     values[name] = law.value if variable.states is None else law.value.long()
-                elif layout.seen[name].any():
+                elif observed.seen[name].any():
                     values[name] = self._observed(variable, _site(variable, law), imputed.get(name))
                 else:
                     values[name] = _latent(name, variable, _site(variable, law))
 
     def _observed(self, variable: Variable, site: _Plain, imputed: Tensor | None) -> Tensor:
-        name, layout = variable.name, self.layout
+        name, observed = variable.name, self.observed
         column = self._columns[name] if imputed is None else imputed
-        rows = torch.tensor(np.array(layout.seen[name] if imputed is None else layout.needed[name]))
+        rows = torch.tensor(np.array(observed.seen[name] if imputed is None else observed.needed[name]))
         pyro.sample(name, site if rows.all() else site.mask(rows), obs=column)
-        if name not in layout.open or imputed is not None:
+        if name not in observed.open or imputed is not None:
             return column
         return torch.where(rows, column, _latent(f"{name}_blank", variable, site.mask(~rows)))
 
     def _imputed(self, name: str) -> Tensor | None:
         """A column of numbers with free values in its blanks, which its own site then scores."""
-        variable = self.layout.model.mechanisms[name]
+        variable = self.observed.model.mechanisms[name]
         if variable.states is not None or not variable.law.noise:
             return None
-        blank = torch.from_numpy(self.layout.open[name])
+        blank = torch.from_numpy(self.observed.open[name])
         start = dist.Normal(torch.zeros(int(blank.sum()), dtype=torch.float64), 1.0)
         flat = dist.TransformedDistribution(start, [onto_support(variable)]).to_event(1).mask(False)
         return self._columns[name].masked_scatter(blank, pyro.sample(f"{name}_blank", flat))

@@ -13,8 +13,8 @@ import numpy as np
 
 from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.learning.cases import Cases
-from causalzoo.inference.learning.layout import Layout
-from causalzoo.inference.learning.learning import learn
+from causalzoo.inference.learning.methods import learn
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.numerics.threads import one_thread
@@ -65,8 +65,8 @@ def fit_diagram(
     fitted.mechanisms |= {key: replace(own.mechanism, knots=0) for key, own in learned.items()}
     if by_likelihood:
         starts = {key: own.values for key, own in learned.items()}
-        layout = _layout(blueprint, data, cases, by_likelihood, fitted.mechanisms, starts)
-        posterior = learn(layout, method, draws, settings)
+        observed = _observed(blueprint, data, cases, by_likelihood, fitted.mechanisms, starts)
+        posterior = learn(observed, method, draws, settings)
         gated = (key for key in by_likelihood - hidden if "gate" in data.keys[key][-1])
         counts = {name: own for key in gated for name, own in fitter.counts(key).items()}
         fitted.posterior |= replace(posterior, counts={**posterior.counts, **counts})
@@ -101,7 +101,7 @@ def _all_tables(
     plans += [plan for name, plan in data.plans.items() if name not in chain]
     described = {**blueprint["columns"], **{root: {"ordinal": False} for root in chain}}
     model = Model("", *build_variables({"variables": plans, "columns": described}, {}))
-    fitted = FittedDiagram(posterior=learn(Layout(model, cases), method, draws, settings))
+    fitted = FittedDiagram(posterior=learn(ObservedData(model, cases), method, draws, settings))
     if chain:
         sizes = [len(data.plans[root]["states"]) for root in chain]
         columns = dict(zip(chain, np.indices(sizes).reshape(len(sizes), -1), strict=True))
@@ -124,14 +124,14 @@ def _all_tables(
     return fitted
 
 
-def _layout(
+def _observed(
     blueprint: Mapping[str, Any],
     data: Completion,
     cases: Cases,
     keys: set[str],
     mechanisms: Mapping[str, Mechanism],
     starts: Mapping[str, Mapping[str, np.ndarray]],
-) -> Layout:
+) -> ObservedData:
     """The mechanisms of `keys`, given their other parents. Blanks that bear on no other stay blank."""
     inside = {name: plan for name, plan in data.plans.items() if plan.get("key") in keys}
     given = dict.fromkeys(
@@ -151,4 +151,4 @@ def _layout(
         columns[name] = cases.columns[name]
         if name in data.open and any(child["name"] not in inside for child in data.children[name]):
             columns[name] = np.where(data.needed[name], data.columns[name], columns[name])
-    return Layout(Model("", variables, parameters), replace(cases, columns=columns))
+    return ObservedData(Model("", variables, parameters), replace(cases, columns=columns))

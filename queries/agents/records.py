@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from causalzoo.inference.learning.cases import Cases, is_seen
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.scm.errors import DataError
 from causalzoo.scm.model import Model
 
@@ -16,7 +16,7 @@ def refuse_unrecorded_choices(model: Model, cases: Cases) -> None:
         return
     import networkx as nx
 
-    seen = Layout(model.without_agents(), cases).seen
+    seen = ObservedData(model.without_agents(), cases).seen
     for name, agent in model.society.agents.items():
         later = (is_seen(cases.columns.get(effect)) for effect in nx.descendants(model.graph, name))
         informed = functools.reduce(np.logical_or, later, np.False_) & (cases.weights > 0)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from causalzoo.inference.learning.layout import Choice
+from causalzoo.inference.learning.observed_data import Choice
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.inference.planning.games.best_response import BestResponse
 from causalzoo.inference.planning.games.strategic_relevance import turns

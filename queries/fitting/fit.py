@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from causalzoo.formats.paths import in_encoding
-from causalzoo.inference.learning.given import draws_by_name, given_posterior
-from causalzoo.inference.learning.layout import Layout
-from causalzoo.inference.learning.learning import METHODS, learn
+from causalzoo.inference.learning.methods import METHODS, learn
+from causalzoo.inference.learning.observed_data import ObservedData
+from causalzoo.inference.learning.users_draws import draws_by_name, given_posterior
 from causalzoo.inference.learning.vagueness import with_widened_priors
 from causalzoo.inference.posterior import CHAINS, Posterior
 from causalzoo.inference.settings import Settings
@@ -91,25 +91,25 @@ def fit(
     count = _count_of_draws(draws, sum(parameter.value.numel() for parameter in free.parameters.values()))
     refuse_unrecorded_choices(source, cases)
     cases = cases.counted()
-    layout = Layout(with_widened_priors(free.without_agents(), cases), cases)
-    if not layout.families:
+    observed = ObservedData(with_widened_priors(free.without_agents(), cases), cases)
+    if not observed.families:
         raise DataError(f"The data has no filled cell that {source.name} can learn from. Check the columns.")
     if isinstance(source, Diagram):
         if posterior is not None:
             raise QueryError("posterior= needs a declared model or a program: a diagram's terms are learned.")
         free, found, remarks = learn_diagram(source.blueprint, cases, method, count, settings)
-        report = report_on(source, prepared, layout, freed, written, count)
+        report = report_on(source, prepared, observed, freed, written, count)
         return assemble(free, source, found, replace(report, remarks=remarks))
     if posterior is None:
-        found = _learned(layout, method, count, settings, unshared)
+        found = _learned(observed, method, count, settings, unshared)
     else:
         given = with_computed_sites(source, data, draws_by_name(posterior))
-        found = given_posterior(layout.model, cases, given, points_of(source))
+        found = given_posterior(observed.model, cases, given, points_of(source))
         count = len(next(iter(found.draws.values())))
-    report = report_on(source, prepared, layout, freed, written, count)
+    report = report_on(source, prepared, observed, freed, written, count)
     report.remarks.extend(([], own) for own in source.story.remarks)
-    report.remarks.extend(([name], remedy({name: name})) for name in unshared if name in layout.hidden)
-    if roots := [name for name in roots if layout.seen[name].any()]:
+    report.remarks.extend(([name], remedy({name: name})) for name in unshared if name in observed.hidden)
+    if roots := [name for name in roots if observed.seen[name].any()]:
         population, shifts = rows_of_roots(source, roots, cases, count, settings)
         found = with_shifts(free := with_rows(free, population), found, shifts)
     return assemble(free, source, found, report)
@@ -123,14 +123,14 @@ def _roots(source: Model) -> list[str]:
 
 
 def _learned(
-    layout: Layout, method: str, draws: int, settings: Settings, unshared: Mapping[str, str]
+    observed: ObservedData, method: str, draws: int, settings: Settings, unshared: Mapping[str, str]
 ) -> Posterior:
     try:
-        found = learn(layout, method, draws, settings)
+        found = learn(observed, method, draws, settings)
     except (DataError, TooLargeError) as error:
         raise (type(error)(f"{error} {remedy(unshared)}") if unshared else error) from None
     if unshared:
-        refuse_unshared(layout.model.with_parameters(found.centre), layout.cases, unshared)
+        refuse_unshared(observed.model.with_parameters(found.centre), observed.cases, unshared)
     return found
 
 

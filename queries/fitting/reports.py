@@ -4,10 +4,10 @@ import numpy as np
 
 from causalzoo.inference.fit_record import Report
 from causalzoo.inference.learning.cases import Cases, is_seen
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.pooling import rough_range
 from causalzoo.queries.fitting.data import Prepared
-from causalzoo.queries.text.support import layout_remarks
+from causalzoo.queries.text.support import computed_remarks
 from causalzoo.scm.model import Model
 
 
@@ -18,12 +18,18 @@ def column_sums(cases: Cases) -> dict[str, float]:
 
 
 def report_on(
-    source: Model, prepared: Prepared, layout: Layout, freed: list[str], written: list[str], draws: int
+    source: Model,
+    prepared: Prepared,
+    observed: ObservedData,
+    freed: list[str],
+    written: list[str],
+    draws: int,
 ) -> Report:
-    cases = layout.cases
+    cases = observed.cases
     # Only cells that the learner derived itself make its columns differ from the table's.
     seen = {
-        n: layout.seen[n] if layout.columns[n] is own else is_seen(own) for n, own in cases.columns.items()
+        n: observed.seen[n] if observed.columns[n] is own else is_seen(own)
+        for n, own in cases.columns.items()
     }
     filled = {name: int(own.sum()) if own.ndim else len(cases) * bool(own) for name, own in seen.items()}
     numbers = {name: own for name, own in cases.columns.items() if own.dtype.kind == "f" and filled[name]}
@@ -35,14 +41,14 @@ def report_on(
         ended=prepared.ended,
         draws=draws,
         ignored=prepared.ignored,
-        observed=[name for name, own in layout.seen.items() if own.any()],
-        hidden=layout.hidden,
-        scored=list(layout.families),
+        observed=[name for name, own in observed.seen.items() if own.any()],
+        hidden=observed.hidden,
+        scored=list(observed.families),
         freed=freed,
         written=written,
         illustrative=source.story.illustrative,
         ranges={name: [float(np.nanmin(own)), float(np.nanmax(own))] for name, own in numbers.items()},
-        remarks=list(layout_remarks(source, layout)),
+        remarks=list(computed_remarks(source, observed)),
         sums=column_sums(cases),
         clusters=None if cases.clusters is None else len(np.unique(cases.clusters)),
         survey=cases.survey,

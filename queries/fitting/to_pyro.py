@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from causalzoo.inference.fit_record import is_fitted
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.vagueness import with_widened_priors
 from causalzoo.inference.pyro.exporting import Observer, Simulator
 from causalzoo.inference.regression.population import rows_of, without_population
@@ -45,4 +45,4 @@ def to_pyro(
         kept = {name: own for name, own in free.parameters.items() if name not in rows.parameters}
         free = replace(without_population(free), parameters=kept)
     cases = cases.counted()
-    return Observer(Layout(with_widened_priors(free.without_agents(), cases), cases))
+    return Observer(ObservedData(with_widened_priors(free.without_agents(), cases), cases))

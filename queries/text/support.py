@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from causalzoo.inference.learning.layout import Layout
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.queries.text.phrases import listed
 from causalzoo.scm.model import Model
 
@@ -76,14 +76,14 @@ def two_stage_note(name: str, cases: float) -> str:
     )
 
 
-def layout_remarks(source: Model, layout: Layout) -> Iterator[tuple[list[str], str]]:
-    for name in layout.computed.intersection(layout.cases.columns).difference(layout.families):
+def computed_remarks(source: Model, observed: ObservedData) -> Iterator[tuple[list[str], str]]:
+    for name in observed.computed.intersection(observed.cases.columns).difference(observed.families):
         if source.mechanisms[name].parameters:
             yield (
                 [name],
                 f"{name} has no noise, so its column was taken as given and says nothing of its parameters.",
             )
-    for name in layout.unsolved:
+    for name in observed.unsolved:
         yield (
             [],
             f"In some rows {name} is filled but cannot be solved for the blank numbers behind it. Those "

@@ -15,9 +15,9 @@ from causalzoo.inference.learning.case_counts import case_counts
 from causalzoo.inference.learning.centres import centre_of
 from causalzoo.inference.learning.ensembles import ensemble, has_flow, inner_weights
 from causalzoo.inference.learning.laplace import MOST_JOINT, Laplace
-from causalzoo.inference.learning.layout import Layout
 from causalzoo.inference.learning.log_terms import Family
 from causalzoo.inference.learning.modes import find_mode
+from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.learning.reweighting import reweighted_points
 from causalzoo.inference.learning.space import Space
@@ -46,18 +46,18 @@ class _Wanted(NamedTuple):
     seed: int
 
 
-def blocks(layout: Layout) -> list[tuple[list[Family], list[str]]]:
+def blocks(observed: ObservedData) -> list[tuple[list[Family], list[str]]]:
     """Families and parameters, joined where they share a parameter or an open variable."""
-    families, parameters = list(layout.families.values()), list(layout.model.parameters.values())
-    links = [(*f.parameters, *(name for name in f.members if name in layout.open)) for f in families]
+    families, parameters = list(observed.families.values()), list(observed.model.parameters.values())
+    links = [(*f.parameters, *(name for name in f.members if name in observed.open)) for f in families]
     links += [(parameter.name, *parameter.parameters) for parameter in parameters]
     found, counted = [], ([], [])  # type: ignore[var-annotated]
     for group in connected(links):
         own = [families[i] for i in group if i < len(families)]
         names = [parameters[i - len(families)].name for i in group if i >= len(families)]
         # Tables that only need counting go together, which spares the set-up of a block for each.
-        plain = len(names) == 1 and all(f.shape and layout.open.keys().isdisjoint(f.members) for f in own)
-        conjugate = plain and concentration(layout.model.parameters[names[0]]) is not None
+        plain = len(names) == 1 and all(f.shape and observed.open.keys().isdisjoint(f.members) for f in own)
+        conjugate = plain and concentration(observed.model.parameters[names[0]]) is not None
         if own and conjugate and all(map(is_lookup, own)):
             counted[0].extend(own)
             counted[1].extend(names)
@@ -66,18 +66,18 @@ def blocks(layout: Layout) -> list[tuple[list[Family], list[str]]]:
     return [counted, *found] if counted[0] else found
 
 
-def learn(layout: Layout, method: str, draws: int, settings: Settings) -> Posterior:
-    parts, random, cases = [], generator(settings.seed), layout.cases
+def learn(observed: ObservedData, method: str, draws: int, settings: Settings) -> Posterior:
+    parts, random, cases = [], generator(settings.seed), observed.cases
     units = cases.units(int(settings.seed or 0)) if cases.survey or cases.clusters is not None else None
     with progress_bar(None, "steps", settings.progress) as advance:
-        for families, names in blocks(layout):
+        for families, names in blocks(observed):
             wanted = _Wanted(method, draws, units, int(random.integers(2**62)))
             if families:
-                problem = Problem(layout, families, names, settings, advance)
+                problem = Problem(observed, families, names, settings, advance)
                 parts.append(_posterior(problem, wanted, random))
                 problem.executor = None  # it may be shut down by the time that the draws are made
             else:
-                space = Space(layout.model, names)
+                space = Space(observed.model, names)
                 centre = space.values(space.centre())
                 parts.append(Posterior.of(PRIOR, centre, space.draws(draws, wanted.seed)))
     return Posterior.joined(parts)
@@ -170,7 +170,7 @@ def _of_points(
 ) -> Posterior:
     def log_likelihood(values: Mapping[str, Tensor]) -> float:
         tables = problem.likelihood.tables(values, problem.likelihood.families)
-        return problem.layout.cases.weights @ problem.likelihood.each_row(tables, values)
+        return problem.observed.cases.weights @ problem.likelihood.each_row(tables, values)
 
     values = problem.values(reweighted_points(problem, units, points) if units else points)
     label = REWEIGHTING if units else method

@@ -30,7 +30,7 @@ class Choice(Variable):
     """An agent's choice, which a fit takes as given: some function of its parents that is left unsaid."""
 
 
-class Layout:
+class ObservedData:
     def __init__(self, model: Model, cases: Cases) -> None:
         self.model, self.cases, self.columns = model, cases, dict(cases.columns)
         self.weighted = bool((cases.weights != 1).any())

@@ -31,6 +31,8 @@ class Roots:
             if isinstance(node.variable, Root) and node.has_noise
         }
         self.names = list(nodes.values())
+        drawn = (node.variable for node in twin.nodes if node.has_noise and node not in nodes)
+        self.most_states = max([2, *(len(own.states or ()) for own in drawn if not own.internal)])
         self.points: dict[str, np.ndarray] = {}
         self.ranges: list[tuple[str, Allowed]] = []
         seen: list[Place] = [(UNTOUCHED, name) for name in self.names]

@@ -18,7 +18,8 @@ from causalzoo.inference.regression.sweeps import STRANDS, Sweep, sweep, systema
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 2**7, 2**12
 _CLOSE = 0.1  # the particles' error in the variance of the draws, which is about what 400 draws leave anyway
-_IN_CACHE, _MOST_AT_ONCE = 2**17, 2**20  # particles × draws
+_IN_CACHE = 2**17  # particles × draws
+_MOST_AT_ONCE = 2**21  # particles × draws × states
 _FEWEST_DRAWS = 256  # at once, which share the work on the terms
 _MOST_HELD = 2**24  # particles × draws × targets
 _ENOUGH_DRAWS = 100  # to have a median
@@ -98,8 +99,8 @@ class Centre:
             picked = systematic(np.take_along_axis(chances, self.order, 1), count, random)
             picked = np.take_along_axis(self.order, picked, 1)
         cells, moved, strands = (chances if picked is None else picked).size, [], []
-        most = min(_MOST_AT_ONCE, _MOST_HELD // len(self.roots.question.targets)) // cells
-        size = max(min(max(_IN_CACHE // cells, _FEWEST_DRAWS), most), 8)
+        most = min(_MOST_AT_ONCE // self.roots.most_states, _MOST_HELD // len(self.roots.question.targets))
+        size = max(min(max(_IN_CACHE // cells, _FEWEST_DRAWS), most // cells), 8)
         for first in range(0, len(next(iter(draws.values()))), size):
             some = {name: own[first : first + size] for name, own in draws.items()}
             found = sweep(self.roots, picked, chances, (0, start) if self.order is None else None, some)

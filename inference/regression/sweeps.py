@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Normal
 
 from causalzoo.inference.estimates import Estimate
 from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.hazards import Hazards, has_events, hazards_of, log_odds
 from causalzoo.inference.regression.neighbours import Roots
+from causalzoo.inference.regression.noise import Shaped
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.particles import Particles
 from causalzoo.inference.sampling.population import Averaged
@@ -66,6 +68,9 @@ class _Anchored(Particles):
         )
         if copies and course.leaves.isdisjoint(copies) and course.evidence.keys().isdisjoint(copies):
             return self._tossed(node).long()
+        is_last = node in course.leaves and course.leaves.issuperset(course.copies[node.variable])
+        if is_last and self.shape[0] > 1 and (mean := _location(node.variable)) is not None:
+            return Averaged(evaluate(mean, self._reader(node)).unsqueeze(-1))  # the draws need no spread
         return super()._value(node)
 
     def _tossed(self, node: Node) -> Tensor:
@@ -122,6 +127,16 @@ class _Anchored(Particles):
             spread = own.stddev if self.shape[0] == 1 else own.mean.new_zeros(())
             return Averaged(torch.stack(torch.broadcast_tensors(own.mean, spread)).movedim(0, -1))
         return super()._averaged(node, law)
+
+
+def _location(variable: Variable) -> Any:
+    """A learned number's mean, if its noise is added to that."""
+    distribution = vars(variable.law).get("distribution")
+    return (
+        distribution.loc
+        if isinstance(variable, Regressed) and isinstance(distribution, Normal | Shaped)
+        else None
+    )
 
 
 def _is_reached(chances: Tensor) -> bool:
@@ -308,6 +323,6 @@ def _moments(value: Tensor | Averaged, variable: Variable) -> tuple[Tensor, Tens
         return value if numbers is None else numbers[value], torch.zeros(())
     centre = value.values[:1] if value.values.ndim == 3 else value.values
     if (numbers := numbers if value.numbers is None else value.numbers) is None:
-        return value.values[..., 0], centre[..., 1] ** 2
+        return value.values[..., 0], centre[..., -1] ** 2
     variance = centre @ numbers**2 - (centre @ numbers) ** 2
     return torch.tensordot(numbers, value.values.movedim(-1, 0), 1), variance

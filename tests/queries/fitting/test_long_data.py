@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import causalzoo as cz
 
@@ -92,3 +95,36 @@ def test_a_row_of_empty_cells_is_a_spacer(tmp_path):
     (path := tmp_path / "visits.csv").write_text(visits((0, 1)).to_csv(index=False) + ",,\n,,\n")
     report = cz.fit(cz.from_edges([("X[t-1]", "X")], path, **LONG), path).report
     assert (report.cases, report.cells) == (100, 200)
+
+
+def test_a_sampled_interval_is_that_of_the_exact_recursion_under_each_draw():
+    """Every visit's coin weighs the particles and only the last ones matter, so the first few do not do."""
+    random, rows = np.random.default_rng(0), []
+    w, coin = random.normal(size=400), np.zeros(400)
+    for t in range(20):
+        coin = 1 * (random.random(400) < expit(coin + 0.1 * w - 0.5))
+        rows.append(pd.DataFrame({"id": range(400), "t": t, "w": w, "coin": coin}))
+    data, formulas = pd.concat(rows), {"coin": "coin[t-1] + w"}
+    model = cz.from_edges([("coin[t-1]", "coin"), ("w", "coin")], data, formulas=formulas, id="id", time="t")
+    fitted = cz.fit(model, data, seed=0, draws=400, progress=False)
+    answer = cz.intervene(fitted, "coin_19", {"w": 0.0} | {"coin_0": 0}, method="sample", seed=0)
+    terms = list(fitted.coefficients("coin").index)
+    draws = fitted.draws["coefficients(coin)"].numpy()
+    base, lag, chance = draws[:, 0], draws[:, next(i for i, own in enumerate(terms) if "coin" in own)], 0
+    for _ in range(19):
+        chance = chance * expit(base + lag) + (1 - chance) * expit(base)
+    lower, upper = np.quantile(chance, [0.025, 0.975])
+    assert tuple(answer.interval().loc[1]) == pytest.approx((lower, upper), abs=0.15 * (upper - lower))
+
+
+def test_an_answer_keeps_its_interval_through_a_pickle_and_a_band_stays_within_a_risks_range():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(1200) // 4, "t": np.arange(1200) % 4, "x": random.normal(size=1200)})
+    data["dead"] = 1 * (random.random(1200) < 0.003 + 0.1 * (data.t == 3) * expit(data.x))
+    data = data[data.groupby("id").dead.cumsum() == data.dead]
+    model = cz.from_edges([("x[t-1]", "x"), ("x", "dead")], data, id="id", time="t", absorbing={"dead": 1})
+    fitted = cz.fit(model, data, seed=0, progress=False)
+    answer = cz.observe(fitted, "dead_3", seed=0)
+    assert pickle.loads(pickle.dumps(answer)).interval().equals(answer.interval())
+    table = cz.over_time(fitted, "dead", seed=0).table
+    assert (table.lower >= 0).all() and (table.lower < table.estimate).all()

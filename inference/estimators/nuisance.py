@@ -168,8 +168,9 @@ def chances(records: Records, events: Sequence[Event], crossing: CrossFitting | 
             cells.append((np.array([*members])[member[held]], cases[held]))
             rows = held if crossing is None else ~held
             pieces.append((Inputs(columns, first.sizes), happens, rows, held, records.units, cases))
-    for places, own in zip(cells, each(_held_out, pieces, crossing and crossing.executor), strict=True):
-        found[places] = own
+    executor = None if crossing is None else crossing.executor
+    for places, chance in zip(cells, each(_held_out, pieces, executor), strict=True):
+        found[places] = chance
     return list(found)
 
 

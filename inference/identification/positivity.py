@@ -92,7 +92,7 @@ def _means(asked: Inquiry, flags: dict[Node, dict[Any, Variable]], sampled: bool
     if population is not None:  # a flag may read the earlier events, which must then be drawn
         method = "sample" if sampled else "auto"
         settings = replace(settings, method=method, samples=_PARTICLES if rows == 1 else None, seed=0)
-    found = {}
+    found: dict[Any, np.ndarray] = {}
     for group in groups.values():
         flagged = extended(model, after=list(group.values()))
         targets = tuple((node.world, flag.name) for (node, _), flag in group.items())

@@ -234,7 +234,7 @@ def sweep(
         if any(part.spreads is None for part in parts):
             raise NotExactError("The targets have neither one table nor a mean each.")
         parts = [own.of_last() for own in parts]
-    sums = {
+    sums: dict[str, Any] = {
         name: np.tensordot(question.signs, [getattr(own, name) for own in parts], 1)
         for name in ("values", "influence", "strands")
     }
@@ -300,10 +300,10 @@ def _summed(run: _Anchored, targets: Sequence[Node], prior: Tensor, shape: tuple
         (weights[0] * (gaps[..., place] ** 2 + spread(own.nan_to_num(0))[0])).sum(-1)
         for place, (_, own) in enumerate(moments, len(cells))
     ]
-    arrays = totals, weights[0], weights[0, ..., None] * gaps, errors[1:] - errors[0]
+    influence, strands = (weights[0, ..., None] * gaps).numpy(), (errors[1:] - errors[0]).numpy()
     spreads = torch.stack(variances, -1).sqrt().numpy() if moments else None
     domains = [np.arange(size) for size in sizes] if cells else None
-    return Sweep(*(own.numpy() for own in arrays), spreads, domains)  # type: ignore[call-arg]
+    return Sweep(totals.numpy(), weights[0].numpy(), influence, strands, spreads, domains)
 
 
 def _cells(values: Sequence[Any], sizes: Sequence[int]) -> list[Tensor]:

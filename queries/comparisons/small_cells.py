@@ -9,7 +9,7 @@ from causalzoo.inference.learning.pooling import LEAST_GROUP
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import solve_one
 from causalzoo.inference.worlds import UNTOUCHED, Allowed, Place, Question
-from causalzoo.queries.effects.outcomes import scored
+from causalzoo.queries.effects.outcomes import measures
 from causalzoo.queries.estimated import Asked
 from causalzoo.scm.numeric import Continuous
 
@@ -61,8 +61,8 @@ def _probability(fit: Fit, conditions: tuple[Condition, ...]) -> float:
         before, ((world, name), allowed) = conditions[:-1], conditions[-1]
         if not (chance := _probability(fit, before)):
             return 0.0
-        event = scored(fit, fit.mechanisms[name], allowed)
-        estimate = solve_one(event.model, Question(((world, event.present),), (), before), [], _SEEDED)
+        (event,) = measures(fit, [fit.mechanisms[name]], allowed)
+        estimate = solve_one(event.model, Question(((world, event.name),), (), before), [], _SEEDED)
         means = estimate.means if estimate.means is not None else estimate.moments(estimate.domains or [])[0]
         return 0.0 if estimate.status[0] else chance * means.item()
 

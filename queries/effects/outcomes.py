@@ -22,6 +22,8 @@ from causalzoo.scm.values import is_blank, state_numbers, yes_and_no
 
 def event_of(model: Model, outcome: Variable, event: Any) -> Allowed:
     """`event` is written as evidence is: a state, a list of states, a number or a range."""
+    if isinstance(event, Allowed):
+        return event
     evidence = Evidence()
     evidence.add(model, UNTOUCHED, {outcome.name: event})
     evidence.refuse_soft()

@@ -87,7 +87,7 @@ def support(answer: Answer, measured: bool = True) -> Support:
     names = list(dict.fromkeys(node.variable.name for node in nodes))
     untouched = [n for n in names if any(methods[own] == "prior" for own in model.mechanisms[n].parameters)]
     shares = {name: np.ones((asked.rows, 3)) for name in untouched}
-    found, unlikely = verdict(fit, asked.question, names), {}
+    found, unlikely = verdict(fit, asked.question, names), dict[str, np.ndarray]()
     if measured:
         inquiry = Inquiry(fit, asked.question, asked.columns, asked.rows, asked.settings)
         informed = [node for node in nodes if node.variable.name not in untouched]

@@ -30,6 +30,7 @@ from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.values import state_numbers
 
 STRANDS = 8
+_AT_ONCE = 2**20  # particles × states
 
 
 class _Common(Streams):
@@ -63,11 +64,13 @@ class _Anchored(Particles):
             size = math.prod(self.shape)
             found = self._hazards.value(node, self.values, self._ahead, self._reader(node), size)
             return Averaged(found.chances()) if node.variable.states and node in course.targets else found
-        copies = (
-            course.copies[node.variable] if node.has_noise and len(node.variable.states or ()) == 2 else ()
-        )
+        states = len(node.variable.states or ())
+        copies = course.copies[node.variable] if node.has_noise and states else []
         if copies and course.leaves.isdisjoint(copies) and course.evidence.keys().isdisjoint(copies):
-            return self._tossed(node).long()
+            if states == 2:
+                return self._tossed(node).long()
+            if self.shape[0] == len(copies) == 1 and self._is_learned(node.variable):
+                return self._in_runs(node, max(_AT_ONCE // states, 1))
         is_last = node in course.leaves and course.leaves.issuperset(course.copies[node.variable])
         if is_last and self.shape[0] > 1 and (mean := _location(node.variable)) is not None:
             return Averaged(evaluate(mean, self._reader(node)).unsqueeze(-1))  # the draws need no spread
@@ -96,13 +99,27 @@ class _Anchored(Particles):
         self.ratios = chances.mul_(chances[:1].reciprocal()).mul_(self.ratios)
         return value
 
+    def _in_runs(self, node: Node, size: int) -> Tensor:
+        """A state for so many particles at a time, since all their chances together may not fit in memory."""
+        uniform = self._streams.uniform(self._stream(node.variable), self.shape)
+        parents = {parent: torch.atleast_2d(self.values[parent]) for parent in node.parents}
+        found = []
+        for run in (slice(start, start + size) for start in range(0, self.shape[1], size)):
+            some = {parent: own[:, run] if own.shape[1] > 1 else own for parent, own in parents.items()}
+            found.append(self._law(node, some).quantile(uniform[:, run]))
+        return torch.cat(found, 1)
+
     def _law(self, node: Node, trial: Mapping[Node, Tensor] | None = None) -> Any:
         variable = node.variable
         # A learned family's chances sum to 1 by their form, and a policy's were checked at the centre.
-        is_sound = isinstance(variable, Regressed) or variable is not self._model.mechanisms[variable.name]
-        if self.shape[0] > 1 and is_sound and isinstance(variable.law, Discrete):
+        is_checked = self.shape[0] > 1 and variable is not self._model.mechanisms[variable.name]
+        if (is_checked or self._is_learned(variable)) and isinstance(variable.law, Discrete):
             return evaluate(variable.law, self._reader(node, trial))
         return super()._law(node, trial)
+
+    def _is_learned(self, variable: Variable) -> bool:
+        """Whether it is a regression, and no table of it stands in."""
+        return isinstance(variable, Regressed) and (self.shape[0] > 1 or variable not in self._course.tabled)
 
     def _may_weigh(self, node: Node, chance: Tensor) -> bool:
         return self._reweighs and chance.ndim == 2 and len(chance) > 1 and not self._is_shared(node)

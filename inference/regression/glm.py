@@ -89,15 +89,19 @@ class Sample:
         return self.units.weights[self.cases]
 
     @cached_property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
     def mean(self) -> float:
-        return float(self.weights @ self.response / max(self.weights.sum(), 1e-300))
+        return float(self.weights @ self.response / max(self.size, 1e-300))
 
     @cached_property
     def scale(self) -> float:
         """The size of a large effect on the linear predictor."""
         if known := LINKS[self.link].scale:
             return known
-        spread = np.sqrt(self.weights @ (self.response - self.mean) ** 2 / max(self.weights.sum(), 1e-300))
+        spread = np.sqrt(self.weights @ (self.response - self.mean) ** 2 / max(self.size, 1e-300))
         return float(spread) if spread > 1e-14 * abs(self.mean) else abs(self.mean) or 1.0
 
     @cached_property
@@ -133,6 +137,7 @@ class Fit:
         self._centre[0] = self._link.of_mean(sample.mean)
         self.dispersion = self._whole = sample.scale**2 if sample.link == "identity" else 1.0
         self.gram: np.ndarray = np.empty(0)
+        self.eta, self.scores, self.curvatures = np.empty((3, sample.columns.rows))
         self._move_to(self._centre if start is None else self._uncentred(start, -1))
         self._converge()
         # Whether a mean leaves next to no residual.
@@ -207,8 +212,7 @@ class Fit:
 
     def _move_to(self, point: np.ndarray) -> None:
         sample, known = self.sample, self._link.steady and self.gram.size
-        self.point, self.loss, self.gradient = point, 0.0, np.zeros(len(point))
-        self.eta, self.scores, self.curvatures = np.empty((3, sample.columns.rows))
+        self.point, self.loss, self._squares, self.gradient = point, 0.0, 0.0, np.zeros(len(point))
         self.gram = self.gram if known else np.zeros((len(point),) * 2)
         with np.errstate(over="ignore", invalid="ignore"):
             for rows, block in self.design:
@@ -216,7 +220,8 @@ class Fit:
                 found = self._link.at(sample.response[rows], self.eta[rows])
                 loss, self.scores[rows], self.curvatures[rows] = found
                 self.loss += float(weights @ loss)
-                self.gradient += block.sums(weights * self.scores[rows])
+                self.gradient += block.sums(scores := weights * self.scores[rows])
+                self._squares += float(scores @ (self.scores[rows] / self.curvatures[rows]))
                 if not known:
                     self.gram += block.gram(weights * self.curvatures[rows])
 
@@ -248,12 +253,11 @@ class Fit:
         return self.loss + float(self._penalty @ (self.point - self._centre) ** 2) / 2
 
     def _dispersion(self) -> float:
-        weights = self.sample.weights
-        if self.sample.link == "logit" or not (cases := weights.sum()):
+        if self.sample.link == "logit" or not (cases := self.sample.size):
             return self._whole
         # With no residual to go by, the noise may be all there is.
         left = cases - self.size
-        squares = float(weights @ (self.scores**2 / self.curvatures)) + max(1 - left, 0) * self._whole
+        squares = self._squares + max(1 - left, 0) * self._whole
         return max(squares / max(left, 1), 1e-18 * self._whole)
 
     @cached_property

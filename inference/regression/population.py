@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -135,12 +134,23 @@ def indicators(codes: np.ndarray, count: int) -> Any:
     return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), count))
 
 
+def _ranks(codes: np.ndarray) -> np.ndarray:
+    """Among the distinct codes. Counting is faster than sorting, where it takes no more room."""
+    if codes.max() > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return (np.bincount(codes) > 0).cumsum()[codes] - 1
+
+
 def merged(
     columns: Mapping[str, np.ndarray], weights: np.ndarray, cases: np.ndarray, loadings: Any
 ) -> Population:
     """Equal rows become one. They are sorted, so that an even sample of them is a stratified one."""
-    table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    kind = table.groupby(list(table)).ngroup().to_numpy()
+    kind = np.zeros(len(weights), int)
+    for column in columns.values():
+        if kind.max() + 1 == len(kind):  # as soon happens with numbers
+            break
+        codes = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else column
+        kind = _ranks(kind * (int(codes.max()) + 1) + codes)
     first = np.empty(kind.max() + 1, int)
     first[kind] = np.arange(len(kind))
     rows = {name: own[first] for name, own in columns.items()}
@@ -162,7 +172,7 @@ class Root(Variable):
         """The root with a law that allows any value, for questions in which it is always seen or set."""
         if self.states is None:
             zero = constant(torch.zeros((), dtype=torch.float64))
-            return Variable(self.name, None, OwnValue(Nearby(loc=zero, bandwidth=1e100)))
+            return Variable(self.name, None, OwnValue(Nearby(loc=zero, bandwidth=math.inf)))
         even: Any = constant(torch.full((len(self.states),), 1 / len(self.states), dtype=torch.float64))
         return Variable(self.name, self.states, Categorical(even))
 
@@ -214,6 +224,8 @@ class Nearby(Scored):
         return torch.where(value >= self.loc, math.inf, -math.inf).double()
 
     def log_prob(self, value: Tensor) -> Tensor:
+        if self.bandwidth == math.inf:
+            return value.new_zeros(()).expand(value.shape)
         return ((value - self.loc) / self.bandwidth) ** 2 / -2 - math.log(self.bandwidth * math.tau**0.5)
 
 

@@ -175,12 +175,15 @@ def _searched(sample: Sample, count: int, random: np.random.Generator) -> tuple[
     """
     if sample.columns.rows <= count:
         return sample, 0.0
-    order = random.permutation(sample.columns.rows)
     if sample.link != "logit":
-        return sample.take(np.sort(order[:count])), 0.0
-    arms = [order[sample.response[order] == outcome] for outcome in (0, 1)]
-    kept = [own[: max(count // 2, count - len(other))] for own, other in zip(arms, arms[::-1], strict=True)]
-    shares = [max(len(some), 1) / max(len(own), 1) for some, own in zip(kept, arms, strict=True)]
+        return sample.take(np.sort(random.choice(sample.columns.rows, count, replace=False))), 0.0
+    arms = [np.flatnonzero(sample.response == outcome) for outcome in (0, 1)]
+    sizes = [
+        min(max(count // 2, count - len(other)), len(own))
+        for own, other in zip(arms, arms[::-1], strict=True)
+    ]
+    kept = [random.choice(own, size, replace=False) for own, size in zip(arms, sizes, strict=True)]
+    shares = [max(size, 1) / max(len(own), 1) for own, size in zip(arms, sizes, strict=True)]
     return sample.take(np.sort(np.concatenate(kept))), math.log(shares[1] / shares[0])
 
 
@@ -255,7 +258,7 @@ def _add_index(search: Search, guide: Guide) -> dict[str, Score]:
     if len({term[0].parent for term in terms}) < 3:
         return {}
     weights = np.array([search.coefficients[term] for term in terms])
-    values = total(terms, weights.tolist(), search.sample.columns.values)
+    values = total(terms, weights, search.sample.columns.values)
     centre, scale = location_and_scale(values)
     search.sample.columns.values[INDEX] = (values - centre) / scale
     search.dictionary.add_number(INDEX, search.sample.columns.values[INDEX], 1.0, main=False)

@@ -51,15 +51,16 @@ class Shape:
         reach = np.clip(-special.ndtri(min(_FEWEST / count, 0.5)) // STEP, 0, 6)
         self._scores = knot_scores(knots or 2 * int(reach) + 3)
         order, bins = residuals.argsort(), np.empty(len(residuals), int)
-        share = (weights[order].cumsum() - weights[order] / 2) / total
+        share = ((ordered := weights[order]).cumsum() - ordered / 2) / total
         # Bins are narrow in the tails, where the function is steep.
         edges = special.ndtr(np.arange(-4, 4, STEP / 4))
         edges = np.unique((edges * count // _FEWEST).clip(1, count // _FEWEST - 1)) * _FEWEST / count
-        bins[order] = np.unique(np.searchsorted(edges, share), return_inverse=True)[1]
+        bins[order] = (np.diff(np.searchsorted(edges, share), prepend=-1) > 0).cumsum() - 1
         self._weights = np.bincount(bins, weights)
         self._means = np.bincount(bins, weights * residuals) / self._weights
-        self._loadings = np.zeros((units.count, len(self._weights)))
-        np.add.at(self._loadings, (units.of_case[cases], bins), units.loadings[cases])
+        size = len(self._weights)
+        cells = np.bincount(units.of_case[cases] * size + bins, units.loadings[cases], units.count * size)
+        self._loadings = cells.reshape(units.count, size)
         # An outlier counts as far as its bin's mean shows it, or it would widen the whole shape.
         within = np.bincount(bins, weights * (residuals - self._means[bins]) ** 2) / self._weights
         squares = self._means**2 + np.minimum(within, self._means**2 / 4 + 0.01)

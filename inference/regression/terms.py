@@ -14,6 +14,7 @@ from causalzoo.scm.errors import ModelError
 from causalzoo.scm.laws import pick
 
 _AT_ONCE = 2**20  # terms × rows
+_MOST_ROWS = 2**16  # at once, so that each factor stays in the processor's cache
 _MANY = 32  # indicators of one parent, from which a lookup is faster than a column for each
 
 
@@ -222,6 +223,13 @@ def total(terms: Sequence[Term], coefficients: Any, values: Mapping[str, np.ndar
     coefficients, (single, lookups) = np.asarray(coefficients), split(terms)
     rows = {name: own.ravel() for name, own in values.items() if own.size == math.prod(own.shape[-1:])}
     shape = np.broadcast_shapes(*{values[name].shape for name in rows})
+    if math.prod(shape) > _MOST_ROWS and coefficients.ndim == 1 and len(rows) == len(values):
+        whole = np.empty(math.prod(shape))
+        for block in (slice(start, start + _MOST_ROWS) for start in range(0, len(whole), _MOST_ROWS)):
+            whole[block] = total(
+                terms, coefficients, {n: v[block] if len(v) > 1 else v for n, v in rows.items()}
+            )
+        return whole.reshape(shape)
     groups: dict[Term, list[int]] = {(): []}
     for place in single:
         groups.setdefault(tuple([f for f in terms[place] if f.parent not in rows]), []).append(place)
@@ -235,7 +243,9 @@ def total(terms: Sequence[Term], coefficients: Any, values: Mapping[str, np.ndar
             if outer and not design.any():  # as when a policy rules out the state that these terms are for
                 continue
             part = coefficients[..., some].reshape(-1, len(some)) @ design
-            part = part.reshape(np.broadcast_shapes(coefficients.shape[:-1], shape if varies else ()))
+            part = part.reshape(
+                np.broadcast_shapes(coefficients.shape[:-1], shape if varies else (1,) * len(shape))
+            )
             by = reduce(np.multiply, map(wide.factor, outer)) if outer else None
             if by is not None and by.shape[1:] == (1, 1) and part.ndim < 3:
                 sliced.append((by.ravel(), part))

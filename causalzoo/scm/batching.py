@@ -114,6 +114,8 @@ def batched(call: Recorded) -> Callable[..., Tensor]:
             return _Elementwise(call, slots, name)
         if name == "getitem" and (index := _plain_index(call.arguments[1], len(slots[0].shape))):
             return Select(len(slots[0].shape), index)
+        if name == "getitem" and isinstance(second, Slot) and second == Slot((1,), torch.long):
+            return _OneRow(call, len(slots[0].shape))
         if name == "stack":
             rank = len(call.result.shape)
             return _Stack((axis or 0) % rank - rank)
@@ -248,6 +250,18 @@ class Select:
             return table[(*cases, *chosen)]
         except IndexError as error:
             raise ModelError(f"A table has too few rows for the values that index it: {error}.") from None
+
+
+@dataclass(frozen=True)
+class _OneRow:
+    """`effects[group]` in a program that is read on one case, whose `group` has the shape (1,)."""
+
+    call: Recorded
+    rank: int
+
+    def __call__(self, table: Tensor, index: Tensor) -> Tensor:
+        rest = (slice(None),) * (self.rank - 1)
+        return Select(self.rank, (None, *rest))(table, index[..., 0]).unsqueeze(-self.rank)
 
 
 @dataclass(frozen=True)

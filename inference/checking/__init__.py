@@ -1,1 +1,1 @@
-"""Checking a fit: posterior predictive replicates, and leave-one-out scores."""
+"""Checking a fit: predictive replicates, leave-one-out scores, and whether its model has changed."""

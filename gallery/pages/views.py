@@ -28,7 +28,7 @@ from causalzoo.scm.errors import (
     TooLargeError,
 )
 
-MOST_VIEWS, SECONDS = 1000, 20
+MOST_VIEWS, SECONDS = 1000, 8
 _REFUSALS = (ImpossibleEvidenceError, NotExactError, SamplingError, TooLargeError)
 
 Key = tuple[int, frozenset[tuple[Menu, int]]]  # a treatment, and the menus that differ from the question
@@ -83,7 +83,8 @@ class Explorer:
     def _grow(self, advance: Callable[[int], Any]) -> None:
         """Add treatments and then menus while there is time.
 
-        Costs cannot be foreseen: rare evidence can take a sampler a hundred times as long as none.
+        The end is forecast anew at each view, since rare evidence can take a sampler a hundred times as
+        long as none.
         """
         start, offered = time.process_time(), treatments_for(self.asked)
         self._dos = list(offered.values())
@@ -93,10 +94,8 @@ class Explorer:
 
         def answered(treatments: int, menus: list[Menu], seconds: float) -> bool:
             keys = [key for key in self._questions(treatments, menus) if key not in self._views]
-            if len(keys) * spent() / len(self._views) > 2 * (seconds - spent()):
-                return False
-            for key in keys:
-                if spent() > seconds:
+            for done, key in enumerate(keys):
+                if spent() * (1 + (len(keys) - done) / len(self._views)) > seconds:
                     return False
                 self._views[key] = self._changed_view(key)
                 advance(1)

@@ -95,7 +95,7 @@ class LogShaped(Scored):
             moment = self._log_moment(self.scale)
         else:  # draws of the parameters need far fewer digits than a counterfactual at their centre
             moment = interpolated(
-                self._log_moment, self.scale, *((40, 1e-11) if self.shape.ndim == 1 else (12, 1e-4))
+                self._log_moment, self.scale, *((40, 1e-11) if self.shape.ndim == 1 else (16, 1e-4))
             )
         return Shaped(loc=self.average.log() - moment, scale=self.scale, shape=self.shape)
 

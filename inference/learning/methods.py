@@ -122,7 +122,7 @@ def _chosen(problem: Problem, misfit: float) -> str:
         return "laplace"
     if nuts.cost(problem) <= _MOST_FOR_NUTS:
         return "nuts"
-    return "svi" if misfit > _FAR else "laplace"
+    return "svi" if misfit > _FAR or (few and not problem.marginal) else "laplace"
 
 
 def _at_the_mode(laplace: Laplace, wanted: _Wanted, misfits: Mapping[str, float]) -> Posterior:

@@ -64,9 +64,9 @@ def best_normal(
         scores: Any = pyro.sample("scores", dist.Normal(torch.zeros(1), 1.0).to_event(1).mask(False))
         move = scores.detach().numpy()
         value, gradient = batches.at(centre + (move if factor is None else factor @ move))
-        gradient = torch.from_numpy(gradient if factor is None else gradient @ factor)
+        whitened = torch.from_numpy(gradient if factor is None else gradient @ factor)
         # Pyro takes the gradient by differentiation, so it is handed a plane that has it.
-        pyro.factor("posterior", max(value, -1e100) + gradient @ (scores - scores.detach()))
+        pyro.factor("posterior", max(value, -1e100) + whitened @ (scores - scores.detach()))
 
     def guide() -> None:
         parameters = pyro.param("guide")

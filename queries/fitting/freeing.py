@@ -21,7 +21,7 @@ def written_tables(model: Model, keep: Collection[str]) -> tuple[list[str], list
     for name, variable in model.mechanisms.items():
         if variable.parameters or not variable.law.noise or variable.agent is not None:
             continue
-        shape = state_counts(model, variable)
+        shape = state_counts(model, variable) or []
         small = shape and math.prod(shape) <= MOST_TABULAR
         if name in keep or not (small and isinstance(variable.law, Discrete)):
             written.append(name)

@@ -6,7 +6,7 @@ import torch
 from torch.distributions import HalfCauchy, HalfNormal, Normal
 
 import causalzoo as cz
-from causalzoo.inference.learning import ensembles
+from causalzoo.inference.learning import ensembles, methods
 from tests.second_device import second_device
 
 
@@ -110,7 +110,11 @@ def test_an_ensemble_on_an_executor_is_that_of_one_process(executor, monkeypatch
         assert here.parameter_values[name].equal(there.parameter_values[name])
 
 
-def test_many_coefficients_for_their_cases_leave_the_noise_its_size():
+@pytest.mark.parametrize("method", ["NUTS", "SVI"])
+def test_many_coefficients_for_their_cases_leave_the_noise_its_size(method, monkeypatch):
+    if method == "SVI":
+        monkeypatch.setattr(methods, "_MOST_FOR_NUTS", 0)
+
     def regression(x, y=None):
         weights = pyro.sample("weights", pyro.distributions.Normal(torch.zeros(65), 10.0).to_event(1))
         noise = pyro.sample("noise", pyro.distributions.LogNormal(0.0, 3.0))
@@ -120,6 +124,7 @@ def test_many_coefficients_for_their_cases_leave_the_noise_its_size():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(130, 65)), random.normal(size=130)
     fitted = cz.fit(regression, {"x": x, "y": y}, seed=0, draws=100)
+    assert fitted.methods["noise"] == method
     unbiased = np.sqrt(np.linalg.lstsq(x, y)[1][0] / 65)
     errors = unbiased * np.sqrt(np.linalg.inv(x.T @ x).diagonal())
     assert fitted.parameter_values["noise"].item() == pytest.approx(unbiased, rel=0.06)

@@ -94,7 +94,7 @@ def _tails(kind: type) -> Tails:
 
 def chances(distribution: Any, value: Tensor) -> tuple[Tensor, Tensor]:
     """P(X ≤ value) and P(X > value), each with all its digits."""
-    tails = _tails(type(distribution))
+    tails = _tails(distribution.__class__)
     at, *given = _arrays(value.floor() if tails.inverses is None else value, *tails.parameters(distribution))
     with np.errstate(all="ignore"):
         below = np.asarray(tails.chances[0](*given, at))
@@ -105,7 +105,7 @@ def chances(distribution: Any, value: Tensor) -> tuple[Tensor, Tensor]:
 
 def quantile(distribution: Any, tail: Tensor, z: Tensor) -> Tensor:
     """The value that leaves the probability `tail` beyond it, on the side of the normal score `z`."""
-    tails = _tails(type(distribution))
+    tails = _tails(distribution.__class__)
     guess = distribution.mean + distribution.stddev * z if tails.inverses is None else z
     tail, upper, start, *given = _arrays(tail, z > 0, guess, *tails.parameters(distribution))
     found = np.empty(tail.shape)

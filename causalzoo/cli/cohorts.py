@@ -76,7 +76,7 @@ def answer_cohort(
             with_errors, step = may_sample or sampled, _ROWS_IF_SAMPLED if sampled or parts else _ROWS
             rest = itertools.chain([block.iloc[size:]], blocks)
             chunks = (own.iloc[start : start + step] for own in rest for start in range(0, len(own), step))
-            others = each(answered, enumerate(chunks, 1), for_chunks, _THREADS + 1)
+            others = each(answered, enumerate(chunks, 1), for_chunks, _THREADS)
             for chunk, answers, ranges, parts in itertools.chain([first], others):
                 added = answer_columns(answers, ranges, arguments.verb, with_errors)
                 added |= {name: cells.to_numpy() for name, cells in parts.items()}

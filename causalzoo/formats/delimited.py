@@ -225,7 +225,7 @@ def _parse_regular(block: str, dialect: _Dialect, width: int) -> pa.Table | None
         return None
     if dialect.bare_na_is_blank and b'""' in data:
         table = pa.table([pc.if_else(pc.equal(cells, ""), None, cells) for cells in table.columns], names)
-    lines = data.count(b"\n") + (not data.endswith((b"\n", b"\r")))
+    lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) + (not data.endswith((b"\n", b"\r")))
     if b"\r" in data:
         lines += data.count(b"\r") - data.count(b"\r\n")
     return table if len(table) == lines else None

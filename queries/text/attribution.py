@@ -6,8 +6,8 @@ from typing import Any
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.queries.text.answers import cohort_notes
 from causalzoo.queries.text.display import Page, label_text, method_text
+from causalzoo.queries.text.fits import caveats_without_spans
 from causalzoo.queries.text.phrases import assumed_couplings, listed
-from causalzoo.queries.text.ranges import without_interval
 from causalzoo.scm.policy import Policy, Under
 
 _MOST_LINES = 40
@@ -33,7 +33,7 @@ def attribution_notes(result: Any) -> list[str]:
     sentences += assumed_couplings(result.coupling)
     if is_fitted(model):
         sentences.append(f"See .interval() for uncertainty. The rest concerns {result.ranking[0]}.")
-    return sentences + without_interval(model.caveats(result.first))
+    return sentences + caveats_without_spans(result.first)
 
 
 def attribution_page(result: Any) -> Page:

@@ -138,6 +138,8 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     # An unmatched case may differ by what main effects cannot tell: curves, interactions and noise.
     unexplained = search.fit.dispersion**0.5 if sample.link == "identity" else _SCARCE * searched.scale
     search.offered = dict.fromkeys(overlap.terms, unexplained)
+    # Beside its propensity, a treatment is not confounded by a curve that the other terms miss.
+    search.offered |= {(Factor(name, "chance"),): 2 * unexplained for name in overlap.scores}
     scores = {**overlap.scores, **_add_index(search, guide)}
     search.grow(_shrunken_effects(searched, guide, dictionary), guide.rounds)
     members, kept = search.members(guide.members, random), search.widths

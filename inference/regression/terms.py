@@ -26,6 +26,7 @@ class Factor(NamedTuple):
     | line, log, sqrt | ((f(x, held between `low` and `high`) − centre) / scale) ^ power |
     | is, above | whether x equals `centre`, or exceeds it |
     | spline | the natural cubic spline's basis for the knots `low`, `centre` and `high`, the two last knots |
+    | chance | σ(x) |
     | scarce | 1 / (1 + (σ(scale × x) / centre)²), which nears 1 where the chance σ(scale × x) nears 0 |
 
     `numbers` gives what each state counts as, where a formula does arithmetic on a discrete parent.
@@ -55,6 +56,8 @@ class Factor(NamedTuple):
         library: Any = torch if isinstance(x, Tensor) else np
         if self.numbers is not None:
             x = library.asarray(self.numbers, dtype=library.float64, device=x.device)[x]
+        if self.kind == "chance":
+            return library.tanh(x / 2) / 2 + 0.5
         if self.kind == "scarce":
             root = library.exp((-self.scale * x).clip(max=100)) + 1
             square = root * root

@@ -73,6 +73,9 @@ def _factor_text(factor: Factor, states: Mapping[str, Any], centred: bool) -> st
         return f"cut[above {states[''][int(centre)]}]"
     if factor.kind == "scarce":
         return "unmatched"
+    if factor.kind == "chance":
+        name, _, state = name.rpartition("\0")
+        return f"propensity({name}[{states[name][int(state)]}])"
     if factor.kind == "is":
         own = states.get(name)
         return (

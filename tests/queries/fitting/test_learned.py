@@ -52,6 +52,16 @@ def test_curved_confounding_is_removed_and_described(random):
     assert "y: a real number" in str(model) and str(model).count("curves or steps in z") == 2
 
 
+def test_a_learned_propensity_is_a_term_of_the_outcome(random):
+    x = pd.DataFrame(random.normal(size=(N, 6))).add_prefix("x")
+    chance = special.expit(x @ [1, 1, 1, -1, -1, -1])
+    a = coins(random, chance)
+    y = a + 4 * chance + 3 * x @ [1, -1, 0, 1, -1, 0] + random.normal(size=N)
+    model = fitted([("a", "y"), *((name, child) for name in x for child in "ay")], x.assign(a=a, y=y))
+    assert model.coefficients("y").estimate["propensity(a[1])"] == pytest.approx(4, abs=1)
+    assert effect(model).value == pytest.approx(1, abs=0.15)
+
+
 def test_a_skewed_confounder(random):
     z = random.lognormal(size=N)
     data = pd.DataFrame({"z": z, "a": coins(random, z / (1 + z)), "y": np.log(z) + random.normal(size=N)})

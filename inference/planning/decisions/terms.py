@@ -19,6 +19,7 @@ from causalzoo.scm.laws import Categorical, Deterministic, same_number
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.nesting import leaves, with_leaves
 from causalzoo.scm.numeric import Numeric
+from causalzoo.scm.opaque import Opaque, needs_diagram
 from causalzoo.scm.sums import WeightedSum
 
 # A variable, and its weight or pairs of a value (for a state, its index) and a payoff.
@@ -75,6 +76,8 @@ def _evenly(count: int) -> tuple[Categorical, np.ndarray]:
 
 
 def _scored(model: Model, payoffs: Payoffs, closed: frozenset[str], seen: frozenset[str]) -> Scored:
+    if isinstance(model, Opaque):  # its laws are those of one run
+        raise needs_diagram(model, "A decision")
     roots: Parts = [
         (Call((), _paid, (Input((), name), constant(torch.tensor(pay, dtype=torch.float64)))), 1.0)
         if isinstance(pay, tuple)

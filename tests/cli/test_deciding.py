@@ -51,7 +51,8 @@ def test_reads_follow_the_decisions_slice(cli):
     spelt = "PressorGiven_0=Hemodynamics_0 --decision PressorGiven_1=Hemodynamics_1,Severity_0"
     by_slice = cli.json(f"{line} PressorGiven_{{t}}=Hemodynamics_{{t}},Severity_{{t-1}}")
     assert by_slice == cli.json(f"{line} {spelt}")
-    assert by_slice["value"] > cli.json(f"{line} PressorGiven_{{t}}")["value"]
+    informed = cli.json(f"{line} PressorGiven_{{t}}=Hemodynamics_{{t}},Severity_{{t}}")
+    assert informed["value"] > cli.json(f"{line} PressorGiven_{{t}}")["value"] + 1e-4
 
 
 @pytest.mark.parametrize(

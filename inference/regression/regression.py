@@ -127,11 +127,12 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     searched, offset = _searched(sample, int(np.clip(_MOST_SEARCHED // len(inputs), 10_000, 40_000)), random)
     dictionary = Dictionary(searched.columns.values, guide.sizes, guide.causes, guide.unsearched)
     if given is not None:
-        search = Search(searched, dictionary, _flat_widths(searched, given))
-        search.grow({}, guide.rounds)
-        missed = sorted(search.evidence, key=search.evidence.__getitem__, reverse=True)
-        plain = [term for term in missed if search.evidence[term] > _PLAINLY]
-        return replace(_of_terms(sample, inputs, given), missed=plain)
+        found = _of_terms(sample, inputs, given)
+        widths, start = (
+            dict(zip(found.predictor.terms, own, strict=True)) for own in (found.fit.widths, found.value)
+        )
+        search = Search(searched, dictionary, widths, coefficients=start, handicap=_PLAINLY)
+        return replace(found, missed=search.run({}, guide.rounds, 1, random)[0])
 
     overlap = overlap_of(guide, sample.weights.sum())
     search = Search(_with_scores(searched, overlap), dictionary, *_kept(searched, guide, dictionary))
@@ -141,8 +142,8 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     # Beside its propensity, a treatment is not confounded by a curve that the other terms miss.
     search.offered |= {(Factor(name, "chance"),): 2 * unexplained for name in overlap.scores}
     scores = {**overlap.scores, **_add_index(search, guide)}
-    search.grow(_shrunken_effects(searched, guide, dictionary), guide.rounds)
-    members, kept = search.members(guide.members, random), search.widths
+    members = search.run(_shrunken_effects(searched, guide, dictionary), guide.rounds, guide.members, random)
+    kept = search.widths
     widths = kept | search.slabs([term for member in members for term in member])
     places = {term: place for place, term in enumerate(widths)}
     sets = [np.array([*range(len(kept)), *(places[term] for term in member)]) for member in members]

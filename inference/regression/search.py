@@ -34,7 +34,8 @@ class Levels:
 class Search:
     """`kept` gives the prior width of each term that is always there, the intercept first.
 
-    `offered` does so for terms that are as likely there as not before the data are seen.
+    `offered` does so for terms that are as likely there as not before the data are seen. Any other term
+    is chosen only if its log odds pass the `handicap`.
     """
 
     sample: Sample
@@ -43,11 +44,11 @@ class Search:
     levels: dict[str, Levels] = field(default_factory=dict)
     offered: dict[Term, float] = field(default_factory=dict)
     chosen: list[Term] = field(default_factory=list)
-    evidence: dict[Term, float] = field(default_factory=dict)  # log posterior odds of each chosen term
+    coefficients: dict[Term, float] = field(default_factory=dict)
+    handicap: float = 0.0
 
     def __post_init__(self) -> None:
         self._met: dict[Term, None] = {}
-        self.coefficients: dict[Term, float] = {}
         self.refit()
 
     @property
@@ -70,29 +71,36 @@ class Search:
         self.fit = Fit(self.sample, widths, start=start, whole=True)
         self.coefficients = dict(zip(widths, self.fit.coefficients.tolist(), strict=True))
 
-    def grow(self, cells: Mapping[str, tuple[list[Term], np.ndarray]], rounds: int) -> None:
-        """Add and drop terms until none is worth it. `cells` are shrunken effects, with each row's level."""
-        screen = _Screen(self.fit, self.dictionary)
+    def run(
+        self,
+        cells: Mapping[str, tuple[list[Term], np.ndarray]],
+        rounds: int,
+        count: int,
+        random: np.random.Generator,
+    ) -> list[list[Term]]:
+        """The best set of terms, and then sets drawn from the posterior, `count` in all.
+
+        `cells` are the shrunken effects that may enter, each with its rows' levels.
+        """
+        # Unlikely candidates matter only to the sets that are drawn.
+        screen = _Screen(self.fit, self.dictionary, self.handicap if count == 1 else -np.inf)
         tried = set()
         for turn in range(rounds):
             # Curves come first, since a level for each value would fit them too.
             if turn and self._weigh_levels(cells):
                 self.refit()
             tried.add(frozenset(self.chosen))
-            self._pool = pool = _Pool(self, self._candidates(screen))
+            pool = _Pool(self, self._candidates(screen))
             gained = pool.climb()
-            self.chosen, self.evidence = pool.chosen(), pool.evidence()
+            self.chosen = pool.chosen()
             self._met.update(dict.fromkeys(self.chosen))
             settled = gained < 1 or frozenset(self.chosen) in tried
             if settled and (turn or not self._weigh_levels(cells)):
                 break
             self.refit()
-
-    def members(self, count: int, random: np.random.Generator) -> list[list[Term]]:
-        """The best set of terms, and then sets drawn from the posterior."""
         # An offered term is in its due share of the sets, since an interval's width may rest on it.
-        bars = special.logit(np.linspace(0, 1, 2 * count - 1)[1::2]) * np.ones((self._pool.offered.sum(), 1))
-        return [self.chosen, *(self._pool.wander(random, own) for own in random.permuted(bars, axis=1).T)]
+        bars = special.logit(np.linspace(0, 1, 2 * count - 1)[1::2]) * np.ones((pool.offered.sum(), 1))
+        return [self.chosen, *(pool.wander(random, own) for own in random.permuted(bars, axis=1).T)]
 
     def _candidates(self, screen: "_Screen") -> list[Term]:
         chosen = [term for term in self.chosen if term not in self.offered]
@@ -136,10 +144,11 @@ class _Screen:
     """Scores every product of a base and a searched factor at once, roughly, in single precision.
 
     The rows keep the information that they have in the first fit, so each product's variance is found once.
+    A product is proposed only if its log odds may reach the `least`.
     """
 
-    def __init__(self, fit: Fit, dictionary: Dictionary) -> None:
-        self.sample, self.dictionary = (sample := fit.sample), dictionary
+    def __init__(self, fit: Fit, dictionary: Dictionary, least: float) -> None:
+        self.sample, self.dictionary, self.least = (sample := fit.sample), dictionary, least
         self.information = (sample.weights * fit.curvatures).astype(np.float32)
         self.factors = np.empty((len(dictionary.searched), sample.columns.rows), np.float32)
         for row, factor in zip(self.factors, dictionary.searched, strict=True):
@@ -165,11 +174,15 @@ class _Screen:
         variances[0] = np.maximum(self._unexplained(fit), 1e-3 * variances[0])
         columns *= (self.sample.weights * fit.scores / np.sqrt(fit.dispersion)).astype(np.float32)
         gains = (columns @ self.factors.T - means * columns.sum(1, keepdims=True)) ** 2 / (2 * variances)
-        gains -= (self.costs + np.array([self.dictionary.cost(base) for base in bases])[:, None]) / 3
-        order = np.argpartition(-gains.ravel(), min(8 * _SHORTLIST, gains.size - 1))[: 8 * _SHORTLIST]
+        # What a product shares with the terms that are there may hide two thirds of its gain.
+        odds = (
+            3 * gains - self.costs - np.array([self.dictionary.cost(base) for base in bases])[:, None]
+        ).ravel()
+        order = np.argpartition(-odds, min(8 * _SHORTLIST, len(odds) - 1))[: 8 * _SHORTLIST]
+        order = order[odds[order] > self.least]
         found: dict[Term, None] = {}
         alike = Counter[frozenset[str]]()
-        for place in order[np.argsort(-gains.ravel()[order])].tolist():
+        for place in order[np.argsort(-odds[order])].tolist():
             base, factor = divmod(place, len(self.costs))
             factors = *bases[base], self.dictionary.searched[factor]
             parents = frozenset(own.parent for own in factors)
@@ -212,7 +225,8 @@ class _Pool:
         fit, sample, kept = search.fit, search.sample, len(search.widths)
         self.terms, self.dispersion, self.freedom = terms, fit.dispersion, sample.units.freedom
         self.offered = np.array([term in search.offered for term in terms], bool)
-        self.costs = np.array([search.dictionary.cost(term) for term in terms]) * ~self.offered
+        self.costs = np.array([search.dictionary.cost(term) + search.handicap for term in terms])
+        self.costs[self.offered] = 0
         information, columns = sample.weights * fit.curvatures, sample.columns.design([*terms, ()])
         columns[-1] = fit.eta - fit.point[0] + fit.scores / fit.curvatures
         # The terms that are always there are taken out of the candidates, and out of the response.
@@ -229,7 +243,8 @@ class _Pool:
         self.inside = np.zeros(len(terms), bool)
         for place in range(len(search.chosen)):
             self._sweep(place)
-        self.effects = _design_effects(fit, columns[:-1].astype(np.float32), root, self.inside)
+        own = columns[:-1].astype(np.float32)
+        self.effects = _design_effects(fit, own, root, self.inside) if terms else np.ones(0)
 
     def _sweep(self, place: int) -> None:
         column = self.matrix[:, place].copy()
@@ -281,9 +296,6 @@ class _Pool:
 
     def chosen(self) -> list[Term]:
         return [self.terms[place] for place in np.flatnonzero(self.inside)]
-
-    def evidence(self) -> dict[Term, float]:
-        return dict(zip(self.chosen(), self._odds()[self.inside].tolist(), strict=True))
 
 
 def _design_effects(fit: Fit, columns: np.ndarray, root: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ A network's posterior has many modes, which no chain crosses. Networks that star
 show how much they disagree, and the last layer, in which a network is linear, adds the error that they share.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -11,13 +12,13 @@ import numpy as np
 
 from causalzoo.inference.batches import each
 from causalzoo.inference.learning.ascent import UNSETTLED, Adam, Minibatches, ascend
-from causalzoo.inference.learning.modes import refuse_point
 from causalzoo.inference.learning.newton import value_and_gradient
 from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.learning.reweighting import reweighted_scores
 from causalzoo.inference.learning.scores import case_scores
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
+from causalzoo.inference.numerics.threads import one_thread
 from causalzoo.inference.posterior import ENSEMBLE, LAST_LAYER, Posterior
 from causalzoo.scm.families import Step
 
@@ -87,6 +88,7 @@ def ensemble(problem: Problem, inner: np.ndarray, draws: int, units: Units | Non
     )
 
 
+@one_thread()
 def _member(
     number: int, shared: Problem, last: np.ndarray, mine: np.ndarray, units: Units | None, seed: int
 ) -> _Member:
@@ -101,7 +103,7 @@ def _member(
     batches = Minibatches(problem, random.permutation(trained), _BATCH // (4 if problem.marginal else 1))
     point, settled = _trained(batches, _sample(problem, judged, random), _start(problem, number, random))
     if not np.isfinite(problem.by_case(point, settle=True)).all():
-        refuse_point(problem, point)
+        problem.refuse(point)
     if not len(last):
         return _Member(point, np.tile(point, (mine.sum(), 1)), settled)
     point, factor = _last_layer(problem, point, last, random)
@@ -112,18 +114,18 @@ def _member(
 
 def _trained(batches: Minibatches, judges: Problem, point: np.ndarray) -> tuple[np.ndarray, bool]:
     """The point of the ascent at which the rows of `judges` are likeliest, and whether it settled."""
-    rounds: list[tuple[float, np.ndarray]] = []
+    best, rounds = (-math.inf, point), itertools.count(-_WARM_UP)
 
     def run_round(adam: Adam) -> float:
-        nonlocal point
+        nonlocal point, best
         for _ in range(_ROUND):
             point = point + adam.move(batches.at(point)[1])
         score = judges.observed.cases.weights @ judges.by_case(point, settle=True).clip(min=-1e6)
-        rounds.append((score, point))
-        return score + 1e9 * min(len(rounds) - 1 - _WARM_UP, 0)
+        best = (score, point) if score > best[0] else best
+        return score + 1e9 * min(next(rounds), 0)  # each round of the warm-up counts as a gain
 
     settled = ascend(run_round, _RATE)
-    return max(rounds, key=lambda own: own[0])[1], settled
+    return best[1], settled
 
 
 def _sample(problem: Problem, rows: np.ndarray, random: np.random.Generator) -> Problem:
@@ -159,9 +161,8 @@ def _last_layer(
     some, ridge = _sample(problem, np.arange(len(problem.observed.cases)), random), spreads[last] ** -2.0
     some.settle(trained)
     scores = case_scores(some, trained, 1e-3 * axes) * 1e3
-    root = np.linalg.inv(
-        np.linalg.cholesky(scores.T * some.observed.cases.weights @ scores + np.diag(ridge))
-    ).T
+    information = scores.T * some.observed.cases.weights @ scores + np.diag(ridge)
+    root = np.linalg.inv(np.linalg.cholesky(information)).T
 
     def penalised(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = problem.value_and_gradient(point)

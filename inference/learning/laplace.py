@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from causalzoo.inference.learning.em import Mode
 from causalzoo.inference.learning.log_terms import TINY
-from causalzoo.inference.learning.modes import Mode
 from causalzoo.inference.learning.newton import Density, curvature, differenced, positive_definite
 from causalzoo.inference.learning.normal_blanks import simulated_likelihood
 from causalzoo.inference.learning.problem import Problem

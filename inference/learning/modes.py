@@ -1,13 +1,13 @@
-"""The posterior's mode, by EM with Anderson acceleration. Where nothing is open, one step reaches it."""
+"""The posterior's mode: by Newton's method where nothing is open, and otherwise by EM from a good start."""
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from causalzoo.inference.learning.em import Mode, first_pass, iterate
 from causalzoo.inference.learning.newton import (
     Density,
     curvature,
@@ -19,20 +19,12 @@ from causalzoo.inference.learning.newton import (
 from causalzoo.inference.learning.problem import Expected, Problem
 from causalzoo.inference.learning.shrinkage import is_worth_learning
 from causalzoo.inference.learning.space import Space
-from causalzoo.scm.errors import DataError
 
 MOST_PASSES = 1000
-_MEMORY = 6
 _RESTARTS = 8
 _OPENING = 30  # passes of EM before Newton's method
 _MOST_NEWTON = 100
 _STRIDE = 10.0  # standard errors
-
-
-class Mode(NamedTuple):
-    point: np.ndarray
-    expected: Expected
-    converged: bool
 
 
 def find_mode(problem: Problem, random: np.random.Generator) -> Mode:
@@ -49,17 +41,17 @@ def find_mode(problem: Problem, random: np.random.Generator) -> Mode:
     if not problem.marginal:
         # Only a mechanism that is no free table can rule a row out.
         if problem.fixed or problem.space.size or problem.tables.constants.size or problem.known.by_row:
-            _first_pass(problem, point)
+            first_pass(problem, point)
         return Mode(point, Expected(math.nan, problem.known.counts), converged)
     if problem.hidden:
         point = _best_restart(problem, point, random)
     for _ in range(2 if seen else 0):
-        early = _iterate(problem, point, 3)
+        early = iterate(problem, point, 3)
         problem.tables.learn_priors(problem.tables.gathered(early.expected.counts), seen)
         point = early.point
     if not (problem.space.size and problem.censored):
-        return _iterate(problem, point, MOST_PASSES)
-    return _by_newton(problem, _iterate(problem, point, _OPENING).point)
+        return iterate(problem, point, MOST_PASSES)
+    return _by_newton(problem, iterate(problem, point, _OPENING).point)
 
 
 def _shares_seen(problem: Problem, counts: np.ndarray) -> dict[str, float]:
@@ -130,7 +122,7 @@ def _known_terms_alone(
         log_densities += [value_and_gradient(density, start)[0] for start in starts[len(log_densities) :]]
     start = starts[int(np.argmax(log_densities))]
     if max(log_densities) < -1e100:
-        refuse_point(problem, np.concatenate([logs, start]))
+        problem.refuse(np.concatenate([logs, start]))
     if space.hierarchical:
         return np.concatenate([logs, _in_the_bulk(problem, start)]), True
     maximum = maximize(density, start, None, 1e-8, 300)
@@ -157,23 +149,6 @@ def _in_the_bulk(problem: Problem, start: np.ndarray) -> np.ndarray:
     return along(density, space.point(values), ~spreads)
 
 
-def _first_pass(problem: Problem, point: np.ndarray) -> Expected:
-    problem.likelihood.settle(*problem.parts(point))
-    expected = problem.expect(point)
-    if expected.log_density == -math.inf:
-        refuse_point(problem, point)
-    return expected
-
-
-def refuse_point(problem: Problem, point: np.ndarray) -> None:
-    problem.likelihood.refuse_impossible(*problem.parts(point))
-    names = ", ".join(parameter.name for parameter in problem.space.parameters[:6])
-    raise DataError(
-        f"The likelihood or its gradient is not finite at any value tried for {names}. Check that their "
-        "priors allow only values that the model can take, and that the data are on the scale it expects."
-    )
-
-
 def _best_restart(problem: Problem, point: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A hidden variable's states look alike at first, and EM cannot tell them apart without a push."""
     tables, model, split = problem.tables, problem.model, problem.split
@@ -183,7 +158,7 @@ def _best_restart(problem: Problem, point: np.ndarray, random: np.random.Generat
         pushed[tables.spans[name]] = 1
     if problem.space.size:
         # Each coordinate is pushed by about as much as one case leaves it uncertain.
-        even = _iterate(problem, point, 3)
+        even = iterate(problem, point, 3)
         point, free = even.point, even.point[split:]
         seen = _curvatures(problem.completed(even.expected.counts), free)
         prior = _curvatures(problem.space.log_prior, free)
@@ -194,7 +169,7 @@ def _best_restart(problem: Problem, point: np.ndarray, random: np.random.Generat
     if not model.story.illustrative:
         starts.append(written + 0.05 * pushed * random.normal(size=len(point)))
     starts = [start for start in starts if problem.expect(start).log_density > -math.inf] or [point]
-    trials = [_iterate(problem, start, 60, rough=True) for start in starts]
+    trials = [iterate(problem, start, 60, rough=True) for start in starts]
     best = max(trial.expected.log_density for trial in trials)
     # The data cannot say which hidden state has which label. The numbers written in the model can.
     tied = [trial.point for trial in trials if trial.expected.log_density > best - 1]
@@ -204,58 +179,3 @@ def _best_restart(problem: Problem, point: np.ndarray, random: np.random.Generat
         return float(np.abs(cells).sum() + np.abs(np.tanh(one[split:] - written[split:])).sum())
 
     return min(tied, key=distance)
-
-
-def _iterate(problem: Problem, point: np.ndarray, most: int, rough: bool = False) -> Mode:
-    tables, split = problem.tables, problem.split
-    expected, inverse = _first_pass(problem, point), None
-    history: list[tuple[np.ndarray, np.ndarray]] = []
-    log_densities, reach = [expected.log_density], 1.0
-    for _ in range(most):
-        counts = tables.posterior(expected.counts)
-        image, scale = np.log(tables.normalised(counts)), np.sqrt(counts)
-        if problem.space.size:
-            free, inverse, _ = maximize(problem.completed(expected.counts), point[split:], inverse, 1e-4, 8)
-            image, scale = np.append(image, free), np.append(scale, np.abs(inverse.diagonal()) ** -0.5)
-        point = np.append(np.log(tables.from_logs(point[:split])), point[split:])
-        step = float(np.sum((scale * (image - point)) ** 2))
-        if _is_settled(log_densities, step, bool(problem.hidden), rough):
-            return Mode(image, expected, problem.likelihood.settle(*problem.parts(image)))
-        if problem.marginal and problem.marginal.follow(expected.shares) > 0.5:
-            problem.likelihood.settle(*problem.parts(image))
-        history = [*history[-_MEMORY:], (image - point, image)]
-        # Where the likelihood curves upwards, as near a saddle, the extrapolation points back: stride on.
-        leap = _extrapolated(history, scale) if reach == 1 else point + reach * (image - point)
-        forwards = (scale * (leap - point)) @ (scale * (image - point)) > 0
-        leap = leap if forwards else point + 4 * (image - point)
-        trial = problem.expect(leap)
-        if trial.log_density >= expected.log_density - 1e-6:
-            point, expected, reach = leap, trial, 1.0 if forwards and reach == 1 else 2 * max(reach, 4)
-        else:
-            point, expected, history, reach = image, problem.expect(image), history[-1:], 1.0
-            if expected.log_density == -math.inf:
-                refuse_point(problem, image)
-        log_densities.append(expected.log_density)
-    return Mode(point, expected, False)
-
-
-def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], scale: np.ndarray) -> np.ndarray:
-    """The mixture of the last EM results whose EM steps cancel best."""
-    steps, images = (np.array(part) for part in zip(*history, strict=True))
-    if len(history) == 1:
-        return images[0]
-    changes = np.diff(steps, axis=0) * scale
-    weights = np.linalg.lstsq(changes @ changes.T, changes @ (steps[-1] * scale), rcond=1e-12)[0]
-    return images[-1] - weights @ np.diff(images, axis=0)
-
-
-def _is_settled(log_densities: list[float], step: float, hidden: bool, rough: bool) -> bool:
-    """`step` is the squared length of the EM step, in standard errors of complete data."""
-    window, least = (4, 0.05) if rough else (10, 0.005)
-
-    def gain(passes: int) -> float:
-        return log_densities[-1] - log_densities[-1 - passes] if len(log_densities) > passes else math.inf
-
-    # With a hidden variable short steps prove little, since the likelihood can be nearly flat.
-    short = not hidden and step < 0.01 and gain(2) < 0.3
-    return short or step < 1e-12 or (step < 0.1 and gain(window) < least)

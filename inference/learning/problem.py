@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.space import Space
 from causalzoo.inference.learning.tables import Tables
 from causalzoo.inference.settings import Settings
-from causalzoo.scm.errors import ModelError
+from causalzoo.scm.errors import DataError, ModelError
 
 _AMPLE = 100  # cases for each number, from which a group's effect is known apart from its prior
 
@@ -118,6 +118,16 @@ class Problem:
             return np.nan_to_num(self.likelihood.each_row(*self.parts(point)), nan=-np.inf, neginf=-np.inf)
         except ModelError:
             return np.full(len(self.observed.cases), -np.inf)
+
+    def refuse(self, point: np.ndarray) -> NoReturn:
+        """Name the row that is impossible at this point, or else the parameters."""
+        self.likelihood.refuse_impossible(*self.parts(point))
+        names = ", ".join(parameter.name for parameter in self.space.parameters[:6])
+        raise DataError(
+            f"The likelihood or its gradient is not finite at any value tried for {names}. Check that "
+            "their priors allow only values that the model can take, and that the data are on the scale it "
+            "expects."
+        )
 
     def known_density(self, free: Tensor) -> Tensor:
         """The log posterior of the free coordinates, given only the terms in which nothing is blank."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from torch.distributions import HalfNormal, Normal
 
 import causalzoo as cz
@@ -46,6 +47,23 @@ def test_clusters_give_the_cluster_robust_error(model):
     found = error_of_effect(model, data, cluster="clinic")
     assert found == pytest.approx(sandwich(data, data.clinic), rel=0.1)
     assert found > 2 * error_of_effect(model, data)
+
+
+def test_a_samplers_draws_follow_the_clusters_too():
+    data = clinics()
+    fitted = cz.fit(trial, data, seed=0, cluster="clinic", method="svi", progress=False)
+    estimate, lower, upper = fitted.coefficients("Y").loc["b"]
+    error = sandwich(data, data.clinic)
+    assert estimate == pytest.approx(data.groupby("A").Y.mean().diff()[1], abs=0.2 * error)
+    assert (upper - lower) / 3.92 == pytest.approx(error, rel=0.1)
+
+
+def test_a_tables_coefficients_are_its_chances():
+    data = clinics(True)[:200]
+    ones, zeros = data.query("A == 1").Y.sum() + 0.5, (1 - data.query("A == 1").Y).sum() + 0.5
+    found = cz.fit(coins, data, seed=0).coefficients("Y", 0.9).loc["P(Y)[A=1, Y=1]"]
+    assert found.estimate == pytest.approx(ones / (ones + zeros))
+    assert [found.lower, found.upper] == pytest.approx(stats.beta.ppf([0.05, 0.95], ones, zeros), abs=0.012)
 
 
 def test_clusters_count_where_blanks_are_summed_out():

@@ -9,7 +9,7 @@ from causalzoo.inference.estimators import nuisance
 from causalzoo.inference.estimators.adjusting import effective_size
 from causalzoo.inference.estimators.records import Arm, NoEstimate, Records
 from causalzoo.inference.estimators.stages import Stage, causes_of
-from causalzoo.inference.learning.tables import reads_by_parents
+from causalzoo.inference.learning.conjugate import reads_by_parents
 from causalzoo.inference.worlds import World
 from causalzoo.scm.model import Model
 

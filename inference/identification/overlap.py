@@ -14,7 +14,7 @@ import numpy as np
 
 from causalzoo.inference.identification.hidden import District, Verdict, is_natural
 from causalzoo.inference.identification.positivity import Inquiry
-from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.rows import distinct_rows
 from causalzoo.inference.solving import solve_draws, solve_rows
 from causalzoo.inference.worlds import UNTOUCHED, Node, Question, World

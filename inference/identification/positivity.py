@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.fit_record import Fit
-from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.planning.decisions.terms import extended
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.population import rows_of

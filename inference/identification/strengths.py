@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from causalzoo.inference.learning.cases import as_tensors
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.learning.log_terms import TINY
-from causalzoo.inference.learning.tables import LITTLE
 from causalzoo.inference.sampling.engine import forward
 from causalzoo.inference.worlds import UNTOUCHED
 from causalzoo.scm.errors import ModelError

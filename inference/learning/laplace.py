@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from causalzoo.inference.learning.conjugate import log_gammas
 from causalzoo.inference.learning.em import Mode
 from causalzoo.inference.learning.log_terms import TINY
 from causalzoo.inference.learning.newton import Density, curvature, differenced, positive_definite
@@ -17,7 +18,6 @@ from causalzoo.inference.learning.normal_blanks import simulated_likelihood
 from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.learning.reweighting import reweighted_counts, reweighted_scores
 from causalzoo.inference.learning.scores import row_scores
-from causalzoo.inference.learning.tables import log_gammas
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.posterior import Draws

@@ -13,6 +13,7 @@ from causalzoo.inference.identification.walks import connected
 from causalzoo.inference.learning import nuts
 from causalzoo.inference.learning.case_counts import case_counts
 from causalzoo.inference.learning.centres import centre_of
+from causalzoo.inference.learning.conjugate import concentration, is_lookup
 from causalzoo.inference.learning.ensembles import ensemble, has_flow, inner_weights
 from causalzoo.inference.learning.laplace import MOST_JOINT, Laplace
 from causalzoo.inference.learning.log_terms import Family
@@ -22,7 +23,6 @@ from causalzoo.inference.learning.problem import Problem
 from causalzoo.inference.learning.reweighting import reweighted_points
 from causalzoo.inference.learning.space import Space
 from causalzoo.inference.learning.svi import best_normal
-from causalzoo.inference.learning.tables import concentration, is_lookup
 from causalzoo.inference.learning.units import Units
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.posterior import NUTS, PRIOR, REWEIGHTING, SVI, Draws, Posterior

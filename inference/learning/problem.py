@@ -15,12 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from causalzoo.inference.learning.conjugate import Tables
 from causalzoo.inference.learning.likelihood import KnownTerms, Likelihood, as_table
 from causalzoo.inference.learning.log_terms import TINY, Family, log_table
 from causalzoo.inference.learning.newton import Density, differentiated, value_and_gradient
 from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.space import Space
-from causalzoo.inference.learning.tables import Tables
 from causalzoo.inference.settings import Settings
 from causalzoo.scm.errors import DataError, ModelError
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from causalzoo.inference.learning.tables import FreeTable
+from causalzoo.inference.learning.conjugate import FreeTable
 from causalzoo.inference.regression.histories import Gate, Total
 from causalzoo.inference.regression.mechanisms import Mechanism
 from causalzoo.inference.regression.population import Population, Root

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from causalzoo.formats.paths import FilePath
-from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.planning.decisions.compression import cell
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.queries.decisions.files import read_rules, write_rules

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalzoo.inference.fit_record import Fit
-from causalzoo.inference.learning.tables import reads_by_parents
+from causalzoo.inference.learning.conjugate import reads_by_parents
 from causalzoo.inference.regression.blueprints import Regressed
 from causalzoo.inference.regression.parts import SPREAD
 from causalzoo.inference.regression.population import Root

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from causalzoo.inference.learning.conjugate import FreeTable
 from causalzoo.inference.learning.observed_data import MOST_TABULAR
-from causalzoo.inference.learning.tables import FreeTable
 from causalzoo.scm.expressions import Input
 from causalzoo.scm.laws import Discrete
 from causalzoo.scm.model import Model

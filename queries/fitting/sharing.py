@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from causalzoo.inference.fit_record import Fit
+from causalzoo.inference.learning.conjugate import reads_by_parents
 from causalzoo.inference.learning.pooling import LEAST_GROUP, pooled_rows
-from causalzoo.inference.learning.tables import reads_by_parents
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.posterior import Draws
 from causalzoo.inference.regression.blueprints import Regressed

@@ -9,8 +9,8 @@ from causalzoo.inference.checking.leave_one_out import scored_model
 from causalzoo.inference.checking.replication import at_draws, simulated
 from causalzoo.inference.fit_record import Fit
 from causalzoo.inference.learning.cases import Cases
+from causalzoo.inference.learning.conjugate import reads_by_parents
 from causalzoo.inference.learning.likelihood import log_likelihood
-from causalzoo.inference.learning.tables import reads_by_parents
 from causalzoo.scm.errors import TooLargeError
 
 _MOST_CELLS = 2**27  # draws × cases × arrays

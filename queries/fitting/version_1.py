@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Gamma, InverseGamma, LogNormal, Normal
 
-from causalzoo.inference.learning.tables import FreeTable
+from causalzoo.inference.learning.conjugate import FreeTable
 from causalzoo.inference.regression.histories import Gate
 from causalzoo.inference.regression.terms import Factor
 from causalzoo.scm.batching import Select

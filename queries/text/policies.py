@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.planning.decisions.compression import cell, lines_of
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.queries.text.display import Page, label_text

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causalzoo.inference.learning.tables import LITTLE
+from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.planning.decisions.axes import Read
 from causalzoo.inference.planning.decisions.rules import Rule
 

@@ -140,5 +140,5 @@ WORKS = [
     ("a 10,000-row cohort", "pyAgrum", 50, _cohort(0)),
     ("a 10,000-row cohort, 20% blanks", "pyAgrum", 50, _cohort(0.2)),
     ("10,000 counterfactuals", "pyAgrum, twin network", 300, _counterfactuals(0)),
-    ("10,000 counterfactuals, 20% blanks", "pyAgrum, twin network", 50, _counterfactuals(0.2)),
+    ("10,000 counterfactuals, 20% blanks", "pyAgrum, twin network", 250, _counterfactuals(0.2)),
 ]

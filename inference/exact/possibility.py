@@ -5,8 +5,8 @@ another while it is maintained gives the others a *witness*. A set of rows is an
 so one operation serves them all.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
 from operator import or_
 
@@ -57,7 +57,7 @@ class Witnesses:
                 self._complete.add(label)
             self._allowed[label] = [packed(codes[label] == state) | blank for state in range(sizes[label])]
         self._failed: dict[int, RowSet] = defaultdict(int)
-        self._propagate(dict.fromkeys(supports, everyone))
+        self._propagate(supports, everyone)
         self.impossible = reduce(or_, self._failed.values(), 0)
         self._failed.clear()
 
@@ -83,7 +83,7 @@ class Witnesses:
                 taken |= own & rows
                 changed |= dropped
             if changed:
-                self._propagate(dict.fromkeys(self._holders[label], changed))
+                self._propagate(self._holders[label], changed)
         return self._failed
 
     def filled(self, label: Label, codes: np.ndarray, blanks: RowSet) -> np.ndarray:
@@ -96,10 +96,11 @@ class Witnesses:
             codes += unpacked(rows, self._rows) * codes.dtype.type(1 << bit)
         return codes
 
-    def _propagate(self, waiting: dict[int, RowSet]) -> None:
+    def _propagate(self, numbers: Iterable[int], rows: RowSet) -> None:
+        waiting = OrderedDict.fromkeys(numbers, rows)
         while waiting:
-            number = next(iter(waiting))
-            for label, changed in self._revise(number, waiting.pop(number)):
+            number, rows = waiting.popitem(last=False)
+            for label, changed in self._revise(number, rows):
                 for other in self._holders[label]:
                     if other != number:
                         waiting[other] = waiting.get(other, 0) | changed

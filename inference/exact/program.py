@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any
 
@@ -35,8 +35,8 @@ class _Operand:
 class Program:
     """`rows` is how many rows it expects to serve; unless `batched` they come one call at a time.
 
-    A slot with blanks has two labels. Its own runs over its states, and is summed. Its `_code` is indexed,
-    and is left by a mask that turns the one into the other.
+    A slot with blanks has two labels. Its own runs over its states, and is summed. A folded table that has
+    been summed so is left with the other, its `_code`, which is indexed and has one more value for a blank.
     """
 
     def __init__(
@@ -169,7 +169,7 @@ class Program:
         table = table.reshape(-1).reshape(*table.shape[: len(free)], -1)
         columns, sizes = [self._column[slot] for slot in slots], [self._sizes[slot] for slot in slots]
         strides = {slot: math.prod(sizes[place + 1 :]) for place, slot in enumerate(slots)}
-        # A mask has the blank first, whose code is -1.
+        # A table has the blank first, whose code is -1.
         shift, cells = sum([strides[slot] for slot in slots if slot != self._column[slot]]), self._count(free)
 
         def look_up(registers: list[Any], block: Codes) -> Any:
@@ -217,9 +217,9 @@ class Program:
             if right is None and label == ended[-1]:
                 pair.append(self._mask(label))
             else:
-                size = self._count(holder.labels) * self._sizes[self._code[label]]
-                masked = self._fold if holder.array is not None and size <= self._rows else self._multiply
-                pair[holder is not pair[0]] = masked(holder, self._mask(label), frozenset(holder.labels))
+                pair[holder is not pair[0]] = self._multiply(
+                    holder, self._mask(label), frozenset(holder.labels)
+                )
         return self._in_range(self._multiply(pair[0], pair[1] if pair[1:] else None, kept))
 
     def _coded(self, table: _Operand, label: Label) -> _Operand:
@@ -234,10 +234,14 @@ class Program:
         return not slots and ROWS not in free, self._count([label for label in free if label != ROWS])
 
     def _mask(self, label: Label) -> _Operand:
-        mask = _mask(self._sizes[label])
-        return _Operand(
-            (self._code[label], label), 0, self._backend.place(logarithm(mask) if self._in_logs else mask)
-        )
+        """The states that each row allows."""
+        states = np.arange(self._sizes[label], dtype=np.min_scalar_type(-self._sizes[label]))[:, None]
+
+        def mask(registers: list[Any], block: Codes) -> Any:
+            allowed = ((block[label] == states) | (block[label] < 0)).astype(float)
+            return self._backend.place(logarithm(allowed) if self._in_logs else allowed)
+
+        return self._emit(mask, (label, ROWS), 0)
 
     def _fit_a_table(self, operands: Sequence[_Operand]) -> bool:
         """Whether their product can be worked out ahead. One with slots cannot be rescaled as a whole."""
@@ -292,8 +296,3 @@ class Program:
             return registers[0].rescaled(array, axes, backend, codes.within(scope) if scope else None)
 
         return self._emit(rescale, operand.labels, WIDEST, scope)
-
-
-@cache
-def _mask(states: int) -> np.ndarray:
-    return np.vstack([np.ones(states), np.eye(states)])

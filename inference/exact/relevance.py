@@ -1,6 +1,6 @@
 """Which factors each row of a cohort needs. What it has seen cuts its targets off from most of them."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from causalzoo.inference.exact.factors import Label
@@ -25,10 +25,10 @@ class Relevance:
         self.labels: dict[Label, RowSet] = dict.fromkeys(self._holders, 0)
 
     def spread(self, seeds: Mapping[int, RowSet]) -> None:
-        waiting, factors, labels = dict(seeds), self.factors, self.labels
+        waiting, factors, labels = OrderedDict(seeds), self.factors, self.labels
         while waiting:
-            number = next(iter(waiting))
-            factors[number] = rows = factors[number] | waiting.pop(number)
+            number, rows = waiting.popitem(last=False)
+            factors[number] = rows = factors[number] | rows
             for label in self._scopes[number]:
                 if (reached := labels[label] | rows & self._unknown[label]) != labels[label]:
                     labels[label] = reached

@@ -19,6 +19,7 @@ from causalzoo.scm.laws import Discrete
 from causalzoo.scm.nesting import leaves, with_leaves
 
 FEW = 32  # draws, which tell little of the region that they lie in
+RARE = 0.02  # the probability of a region that a search gives a goal of its own
 _MOST_HELD = 16  # margins that wait for the final weights
 _NEGLIGIBLE = 1e-14  # a probability, by an extrapolation that errs on the high side
 
@@ -48,7 +49,9 @@ class Threshold(NamedTuple):
 class Blind(NamedTuple):
     """The region where `sign` × margin > 0 or, for a peak, where the margin is within `width` of 0.
 
-    `draws` is about how many fall there, and `distance` how far from it the usual draw stays.
+    `draws` is about how many fall there, and `distance` how far from it the usual draw stays. With 0 draws it
+    is a region that the sample did reach. That is no reason for a search, but a search starts anew from the
+    prior, with fewer particles, and must not lose it.
     """
 
     key: Key
@@ -205,7 +208,6 @@ class BlindSpots(Margins):
             self._note((node, None), 1.0, rows, matter, width[rows, 0], adds, distance)
             blind = bool(matter.any())
         if self.shape[0] == 1 and not blind:
-            # No reason to start a search, but one that starts anew from the prior must not lose this peak.
             known = Blind((node, None), 1.0, float(width), 0.0, float(width - nearness.mean()))
             self.blind.setdefault(0, []).append(known)
 
@@ -216,11 +218,13 @@ class BlindSpots(Margins):
             side = margin > 0 if sign > 0 else margin <= 0
             there = weights * side
             few = ~(there.sum(1).square() > FEW * there.square().sum(1))
+            rare = there.sum(1) < RARE
             if key[0] in self.seen:  # its own evidence may rule a side out
-                few &= side.sum(1) < FEW
-            if len(rows := few.nonzero()[:, 0]):
+                few, rare = few & (side.sum(1) < FEW), rare & (side.sum(1) < RARE * self.shape[1])
+            if len(rows := (few | rare).nonzero()[:, 0]):
                 draws, distance, _ = _extrapolated(sign * margin[rows])
-                self._note(key, sign, rows, draws > _NEGLIGIBLE * self.shape[1], None, draws, distance)
+                possible = draws > _NEGLIGIBLE * self.shape[1]
+                self._note(key, sign, rows, possible, None, draws * few[rows], distance)
 
     def _note(self, key: Any, sign: float, rows: Tensor, chosen: Tensor, *parts: Tensor | None) -> None:
         columns = [[None] * len(rows) if part is None else part.tolist() for part in parts]

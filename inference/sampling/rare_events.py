@@ -12,7 +12,7 @@ from torch import Tensor
 
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.sampling.course import Course
-from causalzoo.inference.sampling.margins import FEW, Blind, Margins
+from causalzoo.inference.sampling.margins import FEW, RARE, Blind, Margins
 from causalzoo.inference.sampling.particles import Particles
 from causalzoo.inference.sampling.population import Averaged, Weighted
 from causalzoo.inference.sampling.proposals import Proposal, proposal_for
@@ -171,7 +171,7 @@ def _goals(blind: Sequence[Blind], cloud: Cloud) -> list[Goal]:
     def nearest_of(some: Sequence[Blind]) -> Goal:
         return Goal(lambda state: torch.stack([one.score(state[one.key]) for one in some]).amax(0))
 
-    rare = [one for one in blind if (one.score(cloud.state[one.key]) > 0).double().mean() < 0.02]
+    rare = [one for one in blind if (one.score(cloud.state[one.key]) > 0).double().mean() < RARE]
     ordered = sorted(rare, key=lambda one: -one.draws)
     groups = [[one] for one in ordered[:_APART]] + [ordered[_APART:]]
     return [nearest_of(some) for some in groups if some]

@@ -51,7 +51,7 @@ class Refinement:
             # Runs that disagree widely on the probability of the evidence have not all found what matters.
             shares = found.particles.log_weights.softmax(1).reshape(RUNS, -1).sum(1)
             if shares.square().sum() < 4 / RUNS and estimate.status[0] == ANSWERED:
-                if compare and not self._improves(result, row, found, estimate.means_error):
+                if compare and not self._improves(result, row, found, estimate):
                     return False
                 estimate.effective_samples = np.minimum(estimate.effective_samples, _worth(estimate))
                 result.put(np.array([row]), estimate)
@@ -72,12 +72,10 @@ class Refinement:
         idle, allowance, pilot = 0, np.zeros(1), (16, 256) if self.single else (8, 128)
         for row in sorted(filter(near.get, near), key=near.__getitem__, reverse=True):
             if idle < _IDLE_ROWS and (found := self._sample(row, self.tail, *pilot, (*self.seed, int(row)))):
-                errors: Any = summarise(found.particles, self.plan).means_error
                 # What many particles would reach. A cohort's row gets them only if its error is misleading.
-                reach = errors * (np.prod(pilot) / RUNS / self._size) ** 0.5 if numbers else None
-                if self._improves(result, row, found, reach, not self.single) and self.settle(
-                    result, row, True
-                ):
+                gain = (RUNS * self._size / np.prod(pilot)) ** 0.5 if self.single else None
+                promising = self._improves(result, row, found, summarise(found.particles, self.plan), gain)
+                if promising and self.settle(result, row, compare=True):
                     idle = 0
                     continue
                 error = found.hidden_error(self.plan, result.effective_samples[row]) if numbers else 0
@@ -86,15 +84,22 @@ class Refinement:
                 result.means_error[row] = np.hypot(result.means_error[row], allowance * near[row] ** 0.5)
 
     def _improves(
-        self, result: Any, row: int, found: SmcDraws, error: Any, only_if_wrong: bool = False
+        self, result: Any, row: int, found: SmcDraws, estimate: Any, gain: float | None = 1
     ) -> bool:
-        """Whether the row's draws missed a part of the posterior, or have a true error above `error`."""
+        """Whether the row's draws missed a part of the posterior, or have a true error well above that of
+        the search's `estimate` over `gain`. Without a gain, the error that they hide must pass their own.
+        """
         if found.hidden_share(result.samples[row]) > 0.25 / result.effective_samples[row] ** 0.5:
             return True
         if not self.course.has_numbers:
             return False
         stated, missed = result.means_error[row], found.hidden_error(self.plan, result.effective_samples[row])
-        return bool((missed > stated if only_if_wrong else np.hypot(stated, missed) > 1.5 * error[0]).any())
+        if gain is None:
+            return bool((missed > stated).any())
+        # A search that found nothing new, and still disagrees, has itself lost what the draws had reached.
+        apart = np.abs(estimate.means[0] - result.means[row]) > 4 * np.hypot(stated, estimate.means_error[0])
+        smaller = np.hypot(stated, missed) > 1.5 * estimate.means_error[0] / gain
+        return bool(smaller.any() and not (apart & (missed < stated)).any())
 
     def _sample(self, row: int, tail: bool, runs: int, size: int, seed: Sequence[int]) -> SmcDraws | None:
         try:

@@ -34,6 +34,13 @@ def test_a_search_for_one_peak_keeps_the_other():
     assert abs(miss) < 3 and answer.stderr < 0.1
 
 
+@pytest.mark.parametrize("beyond", [lambda x: x > 4.6, lambda x: (x.exp() / np.exp(4.6)).floor()])
+def test_a_search_along_a_tail_keeps_a_step_that_the_draws_had_crossed(beyond):
+    model = cz.load(lambda: cz.deterministic("Loss", 1e6 * beyond(cz.normal("X", 0, 1))))
+    answer = cz.observe(model, "Loss", method="sample", seed=0)
+    assert abs(answer.mean - 1e6 * stats.norm.sf(4.6)) < 3 * answer.stderr < 1.5
+
+
 def test_a_cohorts_error_allows_for_a_threshold_that_no_draw_crosses():
     model = cz.load(lambda: cz.deterministic("Loss", 1e6 * (cz.normal("X", cz.normal("Z", 0, 1), 1) > 5)))
     seen = np.linspace(-0.5, 1, 12)

@@ -62,6 +62,13 @@ def test_a_row_that_propagation_cannot_settle_is_summed():
     assert found.probs[1][1:].tolist() == pytest.approx([0.3, 0.3])
 
 
+def test_blanks_in_a_column_of_very_many_states():
+    chances = torch.linspace(0.1, 0.5, 30_000, dtype=torch.float64)
+    model = cz.load(lambda: cz.bernoulli("Y", chances[cz.categorical("X", torch.ones(30_000).softmax(0))]))
+    found = cz.observe(model, "Y", pd.DataFrame({"X": [0, None, 29_999]}), method="exact")
+    assert found.probs[1].tolist() == pytest.approx([0.1, 0.3, 0.5])
+
+
 def test_witnesses_satisfy_every_constraint():
     random = np.random.default_rng(0)
     supports = {i: (random.random((3, 3, 3)) < 0.4, (i, i + 1, i + 2)) for i in range(6)}

@@ -11,6 +11,10 @@ import torch
 from scipy import stats
 
 import causalzoo as cz
+from causalzoo.inference.engines import Job
+from causalzoo.inference.sampling.engine import Sampler
+from causalzoo.inference.settings import Settings
+from causalzoo.inference.worlds import UNTOUCHED, Question
 
 
 def close(answer, expected):
@@ -122,7 +126,8 @@ def test_evidence_on_an_equation_with_explicit_noise():
     assert (known.method, known.mean) == ("exact", pytest.approx(4))
 
 
-def test_a_total_is_solved_for_whichever_part_a_row_leaves_blank():
+@pytest.mark.parametrize("method", ["auto", "sample"])
+def test_a_total_is_solved_for_whichever_part_a_row_leaves_blank(method):
     def model():
         a, b, c = cz.normal("A", 0, 1), cz.normal("B", 0, 2), cz.normal("C", 0, 1)
         cz.deterministic("Total", a + b + c)
@@ -130,9 +135,21 @@ def test_a_total_is_solved_for_whichever_part_a_row_leaves_blank():
 
     rows = [[1, 2, 3, 6], [None, 2, 3, 6], [1, None, 3, 6], [None, None, 1, 6], [None, 2, 3, None]]
     cohort = pd.DataFrame([*rows, [None, None, None, 6], [1, 2, 3, 7]], columns=["A", "B", "C", "Total"])
-    answer = cz.observe(model, "Y", cohort, seed=0)
+    answer = cz.observe(model, "Y", cohort, method=method, seed=0)
     assert (abs(answer.mean - [5, 5, 5, 9, 4, 9, np.nan]) <= 4 * answer.stderr + 1e-9)[:6].all()
     assert answer.mean.isna().tolist() == [False] * 6 + [True]
+
+
+def test_rows_that_are_solved_apart_keep_their_draws_of_the_parameters():
+    def model():
+        total = cz.deterministic("Total", (a := cz.normal("A", 0, 1)) + cz.normal("B", 0, 1))
+        cz.deterministic("Y", cz.parameter("slope", 1.0, dist.Normal(0.0, 1.0)) * a + 0 * total)
+
+    question = Question(((UNTOUCHED, "Y"),), tuple((UNTOUCHED, name) for name in ("A", "B", "Total")))
+    columns = np.array([[1, 2, 3], [np.nan, 1, 5], [7, 1, 8.0]]).T
+    draws, settings = {"slope": torch.tensor([1.0, 10.0]).double()}, Settings("sample", seed=0)
+    found = Sampler(Job(cz.load(model), question, columns, settings, 3, False, draws)).estimate([0])
+    assert found.means[:, 0] == pytest.approx([1, 10, 4, 40, 7, 70])
 
 
 def test_the_error_of_a_long_tailed_mean_allows_for_its_skew():

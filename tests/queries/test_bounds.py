@@ -9,7 +9,9 @@ from pytest import approx
 
 import causalzoo as cz
 from causalzoo.inference.bounding import engine
+from causalzoo.queries.asking import ask
 from causalzoo.queries.bounds import bound_arrays
+from causalzoo.queries.interventions import world_of
 from causalzoo.queries.ranges import ranges_of
 from tests.couplings import Network, brute_range, random_network, random_population
 
@@ -61,6 +63,14 @@ def test_setting_the_real_value_leaves_no_doubt():
     given = {"PressorGiven_0": "No", "Mortality_28d": "Deceased"}
     found = cz.counterfactual(cz.load("sepsis", slices=12), do={"PressorGiven_0": "No"}, given=given).bounds()
     assert found.loc["Deceased"].tolist() == approx([1, 1]) and is_sharp(found)
+
+
+@pytest.mark.parametrize("real", [[1], [0, 1]])
+def test_evidence_in_two_worlds_that_turn_out_to_be_one(real):
+    model = drug(0.6, 0.8)
+    givens = [(world_of(model, None), {"X": 1, "Y": real}), (world_of(model, {"X": 1}), {"Y": 1})]
+    found = cz.Answer(*ask(model, [(world_of(model, {"X": 0}), "Y")], givens, {})).bounds()
+    assert found.to_numpy() == approx(np.array([[0.25, 0.5], [0.5, 0.75]]))  # Tian and Pearl's, given X and Y
 
 
 def test_a_real_value_that_the_evidence_only_implies():

@@ -15,7 +15,7 @@ from causalzoo.scm.errors import TooLargeError
 ROWS: Label = -1  # the batch axis; it comes last, so that every inner loop is long
 
 Kernel = Callable[[Any, Any], Any]
-_SMALL = 512  # products for which a plain einsum beats arranging a matrix product
+SMALL = 512  # products for which a plain einsum beats arranging a matrix product
 
 
 class Backend(NamedTuple):
@@ -64,7 +64,7 @@ def product(
         swapped, labels = product(right, left, kept, sizes, backend)
         return lambda a, b: swapped(b, a), labels
     joined = (*left, *[label for label in right if label not in left])
-    if ROWS in joined or math.prod(map(sizes.__getitem__, joined)) > _SMALL:
+    if ROWS in joined or math.prod(map(sizes.__getitem__, joined)) > SMALL:
         shared = [label for label in right if label in left and label in kept]
         summed = [label for label in right if label in left and label not in kept]
         own_left, own_right = [label for label in left if label not in right], list(joined[len(left) :])
@@ -72,7 +72,7 @@ def product(
         batch, tall, deep, wide = (math.prod(map(sizes.__getitem__, group)) for group in groups)
         # Matrices that differ from row to row must be large to repay moving the rows to the front.
         gain = tall * deep * wide / (tall * deep + deep * wide + tall * wide)
-        as_matrices = gain >= 4 if ROWS in shared else batch * tall * deep * wide > _SMALL and deep > 1
+        as_matrices = gain >= 4 if ROWS in shared else batch * tall * deep * wide > SMALL and deep > 1
         if as_matrices and all(label in kept for label in own_left + own_right):
             labels = _rows_last((*shared, *own_left, *own_right))
             return _matrix_product(left, right, groups, labels, sizes, backend), labels

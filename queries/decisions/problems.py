@@ -6,17 +6,18 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
-from causalzoo.inference.planning.decisions.axes import check_rows, finite_read
+from causalzoo.inference.planning.decisions.axes import check_rows
 from causalzoo.inference.planning.decisions.policy_search import Search
 from causalzoo.inference.planning.decisions.relevance import Problem, structure_of
 from causalzoo.inference.planning.decisions.rules import is_whole
+from causalzoo.inference.planning.decisions.terms import split
 from causalzoo.queries.decisions.utility import (
     Utility,
+    behind,
     evidence_of,
     finite_number,
     limits_of,
     payoffs_of,
-    terms_of,
 )
 from causalzoo.queries.evidence import Evidence, Given
 from causalzoo.queries.interventions import Do, world_of
@@ -58,7 +59,7 @@ class Posed:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.structure = problem, structure_of(problem)
         for name, reads in self.structure.reads.items():
-            check_rows(name, [finite_read(problem.model.mechanisms[read], [0]) for read in reads])
+            check_rows(name, [problem.model.mechanisms[read].states or "1" for read in reads])
 
     @cached_property
     def search(self) -> Search:
@@ -135,8 +136,8 @@ def pose(task: Task) -> tuple[Posed, Any]:
             actions.setdefault(name, tuple(range(len(variable.states))))
         elif name not in actions and name not in ranges:
             _offer(variable, _own_range(variable), actions, ranges)
-    extended, terms = terms_of(model, payoffs, {*world.settings, *task.reads}, evidence)
-    return Posed(Problem(extended, terms, world, seen, task.reads, actions, ranges, task.kept)), key
+    terms = split(model, payoffs, {*world.settings, *task.reads}, behind(model, evidence) if seen else ())
+    return Posed(Problem(model, terms, world, seen, task.reads, actions, ranges, task.kept)), key
 
 
 def _options(task: Task) -> tuple[Actions, Ranges]:

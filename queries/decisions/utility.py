@@ -1,15 +1,14 @@
 """From a user's `utility` to payoffs, and their mean in a world."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 from causalzoo.inference.estimates import Estimate
-from causalzoo.inference.planning.decisions.terms import Payoffs, Scored, scored
+from causalzoo.inference.planning.decisions.terms import Payoff, Payoffs, scored, split
 from causalzoo.inference.settings import Settings
-from causalzoo.inference.worlds import Allowed, Place, World, unfold
+from causalzoo.inference.worlds import Allowed, World, unfold
 from causalzoo.queries.asking import Asked, ask
 from causalzoo.queries.evidence import Evidence, Given, is_cohort
 from causalzoo.queries.text.phrases import listed
@@ -42,18 +41,23 @@ def payoffs_of(model: Model, utility: Utility, sign: float = 1.0) -> Payoffs:
     if isinstance(utility, str | list | tuple) and utility:
         names = (utility,) if isinstance(utility, str) else tuple(utility)
         key = payoffs_of, sign, *map(str, names)
-        return model.cache.get(key) or model.cache.put(
-            key, payoffs_of(model, Counter(model.variable(name).name for name in names), sign)
-        )
+        return model.cache.get(key) or model.cache.put(key, _summed(model, names, sign))
     if not isinstance(utility, Mapping) or not utility:
         raise QueryError(
             "utility must name a numeric variable, or give payoffs as in {'Outcome': {'Alive': 1}}, "
             f"not {utility!r}."
         )
-    return tuple((name, _payoff(model.variable(name), worth, sign)) for name, worth in utility.items())
+    return tuple([(name, _payoff(model.variable(name), worth, sign)) for name, worth in utility.items()])
 
 
-def _payoff(variable: Variable, worth: Any, sign: float) -> float | tuple[tuple[float, float], ...]:
+def _summed(model: Model, names: Sequence[str], sign: float) -> Payoffs:
+    weights: dict[Variable, float] = {}
+    for variable in map(model.variable, names):
+        weights[variable] = weights.get(variable, 0.0) + sign
+    return tuple([(variable.name, _weighted(variable, weight)) for variable, weight in weights.items()])
+
+
+def _payoff(variable: Variable, worth: Any, sign: float) -> Payoff:
     name = variable.name
     if isinstance(worth, Mapping) and worth:
         if isinstance(variable.law, Continuous):
@@ -65,10 +69,13 @@ def _payoff(variable: Variable, worth: Any, sign: float) -> float | tuple[tuple[
         if len(pairs) < len(worth):
             raise QueryError(f"The payoffs of {name} name a state twice: {listed(worth)}. Give each one.")
         return tuple(pairs.items())
-    weight = sign * finite_number(f"The weight of {name} in the utility", worth)
+    return _weighted(variable, sign * finite_number(f"The weight of {name} in the utility", worth))
+
+
+def _weighted(variable: Variable, weight: float) -> Payoff:
     if variable.states is None:
         return weight
-    numbers = state_numbers(variable)
+    name, numbers = variable.name, state_numbers(variable)
     if numbers is None:
         raise QueryError(
             f"{name} is no number: its states are {listed(variable.states)}. Say what each is worth, as in "
@@ -105,18 +112,19 @@ def limits_of(evidence: Evidence) -> tuple[tuple[str, Allowed], ...]:
     return (*points, *((name, allowed) for (_, name), allowed in evidence.allowed))
 
 
-def terms_of(model: Model, payoffs: Payoffs, closed: Collection[str], evidence: Evidence) -> Scored:
-    places: list[Place] = [*evidence.seen, *(place for place, _ in evidence.allowed)]
-    above = frozenset(node.variable.name for node in unfold(model, places).nodes)
-    return scored(model, payoffs, frozenset(closed), above)
+def behind(model: Model, evidence: Evidence) -> frozenset[str]:
+    """The variables of whose noise the `evidence` tells."""
+    places = [*evidence.seen, *(place for place, _ in evidence.allowed)]
+    return frozenset(node.variable.name for node in unfold(model, places).nodes)
 
 
 def ask_utility(
     model: Model, utility: Utility, worlds: Mapping[World, float], givens: Givens, settings: Settings
 ) -> tuple[Asked, Estimate]:
     """The weighted sum of the utility's means in some worlds, which share their random numbers."""
-    closed = {name for world in worlds for name in world.settings}
-    extended, terms = terms_of(model, payoffs_of(model, utility), closed, evidence_of(model, givens))
+    closed = frozenset(name for world in worlds for name in world.settings)
+    key = payoffs_of(model, utility), closed, behind(model, evidence_of(model, givens))
+    extended, terms = model.cache.remember((scored, *key), lambda: scored(model, split(model, *key)))
     targets = [(world, term) for world in worlds for term in terms]
     return ask(extended, targets, givens, vars(settings), [sign for sign in worlds.values() for _ in terms])
 

@@ -16,9 +16,7 @@ def requisite(asked: Asked) -> list[Node]:
     known |= {twin.at[place] for place, allowed in question.allowed if allowed.point is not None}
     seen = {graph.number[node] for node in twin.nodes if node in known or node.fixed is not None}
     # A range, a set of states or a column with blanks tells only what a child of the variable could.
-    seen |= {
-        graph.add_child(graph.number[twin.at[own]]) for own in question.evidence if twin.at[own] not in known
-    }
+    seen |= {graph.add_child([twin.at[own]]) for own in question.evidence if twin.at[own] not in known}
     observed = [int(number in seen) for number in range(len(graph.parents))]
     starts = {graph.number[twin.at[place]]: 1 for place in question.targets}
     needed = bayes_ball(graph.parents, graph.children, observed, starts).mechanisms

@@ -1,7 +1,7 @@
 """The axes of a rule's table: the states, values or bands of each variable that it reads."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -90,7 +90,8 @@ def rows_of(reads: Sequence[Read], columns: Sequence[np.ndarray], count: int) ->
     return cell_numbers(places, [len(read) for read in reads], count)
 
 
-def check_rows(decision: str, reads: Sequence[Read]) -> None:
+def check_rows(decision: str, reads: Sequence[Sized]) -> None:
+    """Each of the `reads` is as long as its axis."""
     if (rows := math.prod(map(len, reads))) > MOST_CASES:
         raise TooLargeError(
             f"The rule for {decision} depends on {len(reads)} variables, which make "

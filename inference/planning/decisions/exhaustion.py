@@ -53,7 +53,7 @@ class Exhaustion:
             for row in own:
                 numbers, choices[row] = np.divmod(numbers, actions)
             tables[rule] = as_tables(diagram, rule, choices.reshape(*shape, count), count)
-        walk = diagram.batched.walk(tables)
+        walk = diagram.batched.walk(tables, self.order[0])
         for rule in self.order:
             walk.rules[rule] = as_tables(diagram, rule, best_actions(walk.look(rule), -2), count)
         return winner(diagram, walk, rule)
@@ -67,9 +67,8 @@ class Exhaustion:
             basis = np.zeros((math.prod(diagram.shapes[rule]), self.cells), complex)
             basis[own[rows] * actions + taken, np.arange(self.cells)] = 1
             tables[rule] = basis.reshape(tables[rule].shape)
-        last = tables[self.order[0]].shape
-        worth = np.broadcast_to(diagram.batched.walk(tables).look(self.order[0]).imag, last)
-        return worth.reshape(-1, *last[-2:]).T.reshape(*shape, last[-2], -1)
+        worth = diagram.batched.walk(tables, self.order[0]).look(self.order[0]).imag
+        return worth.reshape(-1, *worth.shape[-2:]).T.reshape(*shape, worth.shape[-2], -1)
 
 
 def _best_number(tables: np.ndarray, sizes: Sequence[tuple[int, int]]) -> tuple[float, int, int]:
@@ -91,10 +90,7 @@ def _best_number(tables: np.ndarray, sizes: Sequence[tuple[int, int]]) -> tuple[
 def cheapest_exhaustion(diagram: Diagram) -> Exhaustion:
     """List all rules but the largest, or only enough small ones to let a backward pass solve the rest."""
     walk, names = diagram.start.copy(), diagram.names
-    rows = [
-        np.flatnonzero(np.broadcast_to(walk.look(rule).real, shape)[..., 0])
-        for rule, shape in enumerate(diagram.shapes)
-    ]
+    rows = [np.flatnonzero(walk.look(rule).real[..., 0]) for rule in range(len(names))]
     by_size = sorted(range(len(rows)), key=lambda rule: -len(rows[rule]) * math.log(diagram.shapes[rule][-1]))
     listed, plans = set(names), []
     for rule in by_size[: len(names) if len(names) <= _MOST_DECISIONS else 1]:

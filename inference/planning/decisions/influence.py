@@ -2,26 +2,25 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from causalzoo.inference.exact.building import build
-from causalzoo.inference.exact.factors import Coupled, Factor, Label
-from causalzoo.inference.planning.decisions.axes import check_rows, finite_read
+from causalzoo.inference.exact.building import Builder
+from causalzoo.inference.exact.factors import Factor, Label
+from causalzoo.inference.grids import Grids
+from causalzoo.inference.planning.decisions.axes import Read, check_rows, finite_read
 from causalzoo.inference.planning.decisions.messages import STEP, Messages, Walk
 from causalzoo.inference.planning.decisions.relevance import Problem, Structure
 from causalzoo.inference.planning.decisions.rules import Rule, action_labels, filled
-from causalzoo.inference.planning.decisions.terms import extended, uniform_root
+from causalzoo.inference.planning.decisions.terms import Term
 from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
-from causalzoo.inference.worlds import Place, Question, World
+from causalzoo.inference.worlds import Node, Twin
 from causalzoo.scm.errors import ImpossibleEvidenceError, ModelError, TooLargeError
-from causalzoo.scm.expressions import evaluate
 from causalzoo.scm.laws import Deterministic
-from causalzoo.scm.model import Model, Variable
-from causalzoo.scm.policy import table_mechanism
+from causalzoo.scm.model import Model
 from causalzoo.scm.tabulation import refuse_large
 
 MOST_COST = 2e10  # of one contraction, in about nanoseconds
@@ -44,35 +43,34 @@ class Diagram:
 
     def __init__(self, problem: Problem, structure: Structure) -> None:
         self.problem, self.structure, self.names = problem, structure, list(structure.reads)
-        model, world, choosers = _undecided(problem)
-        families = [
-            [*(problem.place(world, name, read) for read in reads), choosers[name]]
-            for name, reads in structure.reads.items()
-        ]
-        terms = [model.mechanisms[name] for name in problem.terms]
-        scopes = [[(world, parent) for parent in term.parents] for term in terms]
-        places = tuple(dict.fromkeys(place for group in (*families, *scopes) for place in group))
-        allowed = tuple(((world, name), limits) for name, limits in problem.evidence)
-        network = build(model, Question(places, allowed=allowed), [])
-        label = dict(zip(places, network.outputs, strict=True))
-        domain = dict(zip(places, network.domains or (), strict=True))
-        self._sizes, self._families = network.sizes, [tuple(map(label.__getitem__, one)) for one in families]
-        self.axes = [
-            tuple(finite_read(model.mechanisms[place[1]], domain[place]) for place in family[:-1])
-            for family in families
-        ]
-        self.shapes = [tuple(len(domain[place]) for place in family) for family in families]
-        for name, axes in zip(self.names, self.axes, strict=True):
-            check_rows(name, axes)
-        self.unit, payoffs = _payoffs(model, terms, [[domain[place] for place in own] for own in scopes])
-        self._factors = _chance(network.factors, {family[-1] for family in self._families}) + [
+        decisions = [structure.at[name] for name in self.names]
+        reads = [_read(node, structure.reads[node.variable.name]) for node in decisions]
+        scopes = [[structure.at[parent] for parent in term.parents] for term in problem.terms]
+        allowed = [(structure.at[name], limits) for name, limits in problem.evidence]
+        wanted = dict.fromkeys(itertools.chain(*reads, *scopes))
+        chance = _chance(structure.nodes, {*wanted, *(node for node, _ in allowed)}, set(decisions))
+        builder = Builder(Grids(problem.model), Twin(chance, {}), allowed)
+        actions = [_decide(builder, node, problem.actions[node.variable.name]) for node in decisions]
+        builder.write(chance)
+        label, domain = {}, {}
+        for node in wanted:
+            label[node], domain[node] = builder.axis(node)
+        self._sizes, self._families, self._domains = builder.network.sizes, [], []
+        for name, own, action in zip(self.names, reads, actions, strict=True):
+            self._families.append((*map(label.__getitem__, own), action))
+            self._domains.append([*map(domain.__getitem__, own)])
+            check_rows(name, self._domains[-1])
+        self.shapes = [tuple(map(self._sizes.__getitem__, family)) for family in self._families]
+        domains = [[*map(domain.__getitem__, scope)] for scope in scopes]
+        self.unit, payoffs = _payoffs(problem.model, problem.terms, domains)
+        self._factors = builder.network.factors + [
             Factor(table, tuple(map(label.__getitem__, scope)))
             for table, scope in zip(payoffs, scopes, strict=True)
         ]
         order = structure.order()
         self.order = None if order is None else self.numbers(order)
-        leaves = [*self._families, *(factor.labels for factor in self._factors)]
-        self.tree = planned(leaves, len(families), self._sizes, _PASSES if order else _PASSES_OF_A_SEARCH)
+        leaves = [*self._families, *[factor.labels for factor in self._factors]]
+        self.tree = planned(leaves, len(decisions), self._sizes, _PASSES if order else _PASSES_OF_A_SEARCH)
         self._check_size()
         eyes = {count: np.eye(count, dtype=complex) for count in {shape[-1] for shape in self.shapes}}
         self.identities = [eyes[shape[-1]] for shape in self.shapes]
@@ -88,6 +86,14 @@ class Diagram:
     @property
     def nbytes(self) -> int:
         return int(4096 * len(self._factors) + 64 * self.tree.width * len(self.names))
+
+    @cached_property
+    def axes(self) -> list[tuple[Read, ...]]:
+        known = self.problem.model.mechanisms
+        return [
+            tuple(finite_read(known[read], values) for read, values in zip(reads, domains, strict=True))
+            for reads, domains in zip(self.structure.reads.values(), self._domains, strict=True)
+        ]
 
     def numbers(self, names: Sequence[str]) -> list[int]:
         number = {name: place for place, name in enumerate(self.names)}
@@ -113,8 +119,8 @@ class Diagram:
     @cached_property
     def start(self) -> Walk:
         """Every action equally likely, so that each row that can arise at all does. Walk on a copy."""
-        walk = self.single.walk(self.uniform)
-        if not walk.look(self.order[0] if self.order else 0).real.any():
+        walk = self.single.walk(self.uniform, first := self.order[0] if self.order else 0)
+        if not np.count_nonzero(walk.look(first).real):
             seen = ", ".join(name for name, _ in self.problem.evidence)
             raise ImpossibleEvidenceError(
                 f"The evidence on {seen} is impossible: it has probability zero under "
@@ -125,10 +131,10 @@ class Diagram:
     def rules(self, choices: Choices) -> list[Rule]:
         """The tables, with how likely each row is and what each action is worth in it."""
         firm = [identity[choice] for identity, choice in zip(self.identities, choices, strict=True)]
-        walks = self.single.walk(firm), self.single.walk([trembling(rule, -1) for rule in firm])
+        walks = self.single.walk(firm, 0), self.single.walk([trembling(rule, -1) for rule in firm], 0)
         model, rules = self.problem.model, []
         for number, (name, axes) in enumerate(zip(self.names, self.axes, strict=True)):
-            exact, slipping = (np.broadcast_to(walk.look(number), self.shapes[number]) for walk in walks)
+            exact, slipping = (walk.look(number) for walk in walks)
             message = np.where(exact.real > 0, exact, slipping)
             values = message.imag / np.where(message.real > 0, message.real, np.nan) * self.unit
             reach, variable = exact.real[..., 0], model.mechanisms[name]
@@ -142,51 +148,48 @@ def trembling(rule: np.ndarray, axis: int) -> np.ndarray:
     return rule * (1 - TREMBLE) + TREMBLE / rule.shape[axis]
 
 
-def _undecided(problem: Problem) -> tuple[Model, World, Mapping[str, Place]]:
-    """A world in which each decision follows a root with one state for each of its actions."""
-    model, roots = problem.model, {}
-    for name, actions in problem.actions.items():
-        direct = actions == tuple(range(len(model.mechanisms[name].states or ())))
-        roots[name] = uniform_root(model, name if direct else f"the action for {name}", len(actions))
-    settings = dict(roots)
-    if indirect := {name: root for name, root in roots.items() if root.name != name}:
-        model = extended(model, before=list(indirect.values()))
-    for name, root in indirect.items():
-        states, values = model.mechanisms[name].states, np.array(problem.actions[name])
-        table = values.astype(float) if states is None else np.eye(len(states))[values]
-        settings[name] = table_mechanism(model, name, [root.name], table)
-    world = World({**problem.world.settings, **settings})
-    return model, world, {name: (world, root.name) for name, root in roots.items()}
+def _read(decision: Node, reads: Sequence[str]) -> Sequence[Node]:
+    if len(reads) == len(decision.parents):
+        return decision.parents
+    return [decision.parents[decision.variable.parents.index(read)] for read in reads]
 
 
-def _chance(factors: Sequence[Factor | Coupled], decided: set[Label]) -> list[Factor | Coupled]:
-    """The factors less the roots' own, which come before their children's. The rules take their place."""
-    kept = []
-    for factor in factors:
-        if len(factor.labels) == 1 and factor.labels[0] in decided:
-            decided = decided - {factor.labels[0]}
-        else:
-            kept.append(factor)
-    return kept
+def _chance(nodes: Sequence[Node], needed: set[Node], decisions: set[Node]) -> list[Node]:
+    """The `needed` nodes and their ancestors, up to the `decisions`, whose place the rules take."""
+    found = []
+    for node in reversed(nodes):
+        if node in needed and node not in decisions:
+            needed.update(node.parents)
+            found.append(node)
+    return found[::-1]
+
+
+def _decide(builder: Builder, node: Node, actions: Sequence[float]) -> Label:
+    """Define a decision's node, and give the label of its `actions`."""
+    states = node.variable.states
+    values = np.array(actions, float if states is None else int)
+    # Tables are read at one of a parent's states, or at all of them.
+    partly = states is not None and 1 < len(actions) < len(states)
+    builder.define(node, np.arange(len(states or ())) if partly else values)
+    return builder.copy(node, values) if partly or len(actions) == 1 else builder.labels[node]
 
 
 def _payoffs(
-    model: Model, terms: Sequence[Variable], domains: Sequence[Sequence[np.ndarray]]
+    model: Model, terms: Sequence[Term], domains: Sequence[Sequence[np.ndarray]]
 ) -> tuple[float, list[np.ndarray]]:
     """The unit of utility, and each term's message over its parents' `domains`."""
-    shapes = [tuple(map(len, own)) for own in domains]
+    shapes, edges = [tuple(map(len, own)) for own in domains], [0]
     for term, shape in zip(terms, shapes, strict=True):
-        refuse_large(term.name, math.prod(shape))
+        refuse_large(term.name, size := math.prod(shape))
+        edges.append(edges[-1] + size)
     # The tables are parts of one array, so that many small ones are checked and scaled at once.
-    edges = [0, *itertools.accumulate(map(math.prod, shapes))]
     cells = np.ones(edges[-1], complex)
     tables = [cells[a:b].reshape(shape) for a, b, shape in zip(edges, edges[1:], shapes, strict=False)]
     utilities = cells.imag
-    for term, own, table in zip(terms, domains, tables, strict=True):
-        grids = (torch.from_numpy(one.reshape(-1, *[1] * later)) for later, one in enumerate(own[::-1]))
-        inputs = dict(zip(term.parents[::-1], grids, strict=True))
-        inputs.update((name, model.parameter_values[name]) for name in term.parameters)
-        table.imag = evaluate(vars(term.law)["value"], inputs).detach().numpy()
+    with np.errstate(all="ignore"):
+        for term, own, table in zip(terms, domains, tables, strict=True):
+            grids = [one[(..., *(None,) * (len(own) - axis))] for axis, one in enumerate(own, start=1)]
+            table.imag = term.values(model, dict(zip(term.parents, grids, strict=True)))
     largest = np.maximum.reduceat(np.abs(utilities), edges[:-1]).tolist()
     if not math.isfinite(2 * (total := sum(largest)) / STEP):
         for term, table in zip(terms, tables, strict=True):

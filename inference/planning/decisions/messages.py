@@ -7,26 +7,29 @@ A message is probability + i·STEP·probability·utility. Multiplying two gives 
 their utilities, since STEP² is lost in rounding, so one complex product does the work of three real ones.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
 
 from causalzoo.inference.exact.factors import Coupled, Factor, Label
-from causalzoo.inference.exact.kernels import NUMPY, ROWS, Kernel, product
-from causalzoo.inference.exact.ordering import Tree
+from causalzoo.inference.exact.kernels import NUMPY, ROWS, SMALL, Kernel, product
+from causalzoo.inference.planning.decisions.trees import Tree
 
 STEP = 2.0**-80
-_ONE = np.ones((), complex)
 
 # A kernel, the two edges whose messages it multiplies, and the edge that gets the result.
 _Step = tuple[Kernel, int, int, int]
+_Axes = tuple[Label, ...]
 
 
 class Messages:
     """The first leaves are the rules, which have the axes `families` and, if `batched`, one for a batch.
 
-    An edge has the number of the node below it. With `rescaled` no amount of evidence underflows.
+    An edge has the number of the node below it, and that node's axes whichever way its message points.
+    With `rescaled` no amount of evidence underflows.
     """
 
     def __init__(
@@ -38,73 +41,82 @@ class Messages:
         batched: bool,
         rescaled: bool,
     ) -> None:
-        self._sizes, self._rescaled = {**dict(enumerate(sizes)), ROWS: 64}, rescaled
-        self._batch = (ROWS,) * batched
-        self.families = [(*own, *self._batch) for own in families]
-        labels = [*self.families, *(factor.labels for factor in factors)]
+        self._sizes, self._batch = {**dict(enumerate(sizes)), ROWS: 64}, (ROWS,) * batched
+        labels = [own + self._batch for own in families] + [factor.labels for factor in factors]
         arrays: list[Any] = [None] * len(families) + [
             (one.joined() if isinstance(one, Coupled) else one).array.astype(complex, copy=False)
             for one in factors
         ]
-        self._above: dict[int, tuple[int, int]] = {}  # a node's parent and sibling
+        labels += [(label,) for label in tree.lone]
+        arrays += [np.ones(sizes[label], complex) for label in tree.lone]
         self._up: dict[int, _Step] = {}
-        self._down: dict[int, _Step] = {}
+        self._down: dict[int, _Step] = {}  # from a node's parent and sibling
         self._paths: dict[tuple[int, int], list[_Step]] = {}
-        one = -1  # the last edge, whose message is always 1
-        labels += [()] * (len(tree.merges) + 1)
-        arrays += [None] * len(tree.merges) + [_ONE]
-        for node, (left, right, kept) in enumerate(tree.merges, start=len(families) + len(factors)):
-            right = one if right is None else right
-            kernel, labels[node] = self._product(labels[left], labels[right], kept)
+        first: Any  # the axes of a merge's operands and result, as letters or as labels
+        second: Any
+        result: Any
+        kernel: Callable[[Any, Any, Any], Kernel]
+        for node, (left, right, kept, cells) in enumerate(tree.merges, start=len(labels)):
+            first, second, array = labels[left], labels[right], None
+            if cells <= SMALL and not batched:
+                # One lettering serves all three products, and costs more than any of them takes.
+                letter = dict(zip(dict.fromkeys(first + second), ascii_letters, strict=False))
+                own = tuple(filter(kept.__contains__, letter))
+                first, second = ascii_letters[: len(first)], "".join(map(letter.__getitem__, second))
+                result, kernel = "".join(map(letter.__getitem__, own)), _small
+                up = _small(first, second, result)
+            else:
+                up, own = product(first, second, {*kept, ROWS}, self._sizes, NUMPY)
+                result, kernel = own, self._large
+            if arrays[left] is None:
+                self._down[left] = kernel(result, second, first), node, right, left
+            if arrays[right] is None:
+                self._down[right] = kernel(result, first, second), node, left, right
             if arrays[left] is None or arrays[right] is None:
-                self._up[node] = kernel, left, right, node
-                self._above[left], self._above[right] = (node, right), (node, left)
+                self._up[node] = up, left, right, node
             else:  # No rule lies below, so this message never changes.
-                arrays[node] = kernel(arrays[left], arrays[right])
-                arrays[left], arrays[right], arrays[one] = None, None, _ONE
+                array = (_rescaling(up) if rescaled else up)(arrays[left], arrays[right])
+                arrays[left] = arrays[right] = None
+            labels.append(own)
+            arrays.append(array)
+        for steps in (self._up, self._down) if rescaled else ():
+            steps.update({node: (_rescaling(step[0]), *step[1:]) for node, step in steps.items()})
         self._arrays, self._root = arrays, node
-        # A node has a higher number than those below it.
-        arriving: dict[int, tuple[Label, ...]] = {self._root: ()}
-        for node in [*range(len(families)), *self._up][-2::-1]:
-            parent, sibling = self._above[node]
-            kernel, arriving[node] = self._product(arriving[parent], labels[sibling], labels[node])
-            self._down[node] = kernel, one if parent == self._root else parent, sibling, node
-        self._aligners = [_aligner(arriving[rule], own) for rule, own in enumerate(self.families)]
 
-    def _product(
-        self, left: tuple[Label, ...], right: tuple[Label, ...], kept: Collection[Label]
-    ) -> tuple[Kernel, tuple[Label, ...]]:
-        kept, labels = {*kept, ROWS} if self._batch else kept, left or right
-        kernel: Kernel = np.multiply  # on small arrays, a third of the time of an einsum
-        if (left and right and left != right) or not all(map(kept.__contains__, labels)):
-            kernel, labels = product(left, right, kept, self._sizes, NUMPY)
-        return _rescaling(kernel) if self._rescaled else kernel, labels
+    def _large(self, left: _Axes, right: _Axes, wanted: _Axes) -> Kernel:
+        kernel, labels = product(left, right, wanted, self._sizes, NUMPY)
+        if labels == wanted:
+            return kernel
+        order = list(map(labels.index, wanted))
+        return lambda first, second: kernel(first, second).transpose(order)
 
     def _path(self, start: int, end: int) -> list[_Step]:
         rising, falling, source, target = [], [], start, end
         while source != target:
-            if source < target:
-                source = self._above[source][0]
+            if source < target:  # A node has a higher number than those below it.
+                source = self._down[source][1]
                 rising.append(self._up[source])
             else:
                 falling.append(self._down[target])
-                target = self._above[target][0]
+                target = self._down[target][1]
         return self._paths.setdefault((start, end), rising[:-1] + falling[::-1])
 
-    def walk(self, rules: Sequence[np.ndarray]) -> "Walk":
-        """A walk that starts from these probabilities of each action."""
+    def walk(self, rules: Sequence[np.ndarray], focus: int) -> "Walk":
+        """A walk that starts from these probabilities of each action, with its messages towards one rule."""
         edges = [*rules, *self._arrays[len(rules) :]]
-        for kernel, first, second, edge in self._up.values():
+        edges[self._root] = np.ones(rules[0].shape[-1:] if self._batch else (), complex)
+        falling = self._paths.get((self._root, focus)) or self._path(self._root, focus)
+        above = {step[1] for step in falling}
+        for kernel, first, second, edge in [
+            step for step in self._up.values() if step[3] not in above
+        ] + falling:
             edges[edge] = kernel(edges[first], edges[second])
-        return Walk(self, edges, list(rules), self._root)
+        return Walk(self, edges, list(rules), focus)
 
-    def move(self, edges: list[Any], start: int, end: int) -> np.ndarray:
-        """Turn the messages from the leaf `start` to the rule `end`, and give the one that reaches it."""
-        path = self._paths.get((start, end))
-        for kernel, first, second, edge in self._path(start, end) if path is None else path:
+    def move(self, edges: list[Any], start: int, end: int) -> None:
+        """Turn the messages from the rule `start` to the rule `end`."""
+        for kernel, first, second, edge in self._paths.get((start, end)) or self._path(start, end):
             edges[edge] = kernel(edges[first], edges[second])
-        order, index = self._aligners[end]
-        return edges[end].transpose(order)[index]
 
 
 class Walk:
@@ -118,16 +130,17 @@ class Walk:
 
     def look(self, rule: int) -> np.ndarray:
         """For each row and action of a rule, the row's weight and the utility if that action is taken."""
-        if self._focus != rule and self._focus < len(self.rules):
+        if self._focus != rule:
             self._edges[self._focus] = self.rules[self._focus]
-        start, self._focus = self._focus, rule
-        return self._messages.move(self._edges, start, rule)
+            self._messages.move(self._edges, self._focus, rule)
+            self._focus = rule
+        return self._edges[rule]
 
 
-def _aligner(labels: Sequence[Label], wanted: Sequence[Label]) -> tuple[list[int], tuple[Any, ...]]:
-    """How to give the message that reaches a rule the rule's own axes."""
-    index = tuple([slice(None) if label in labels else None for label in wanted])
-    return [labels.index(label) for label in wanted if label in labels], index
+def _small(left: str, right: str, result: str) -> Kernel:
+    if result in (left, right) and result.endswith(left) and result.endswith(right):
+        return np.multiply  # a third of the time of an einsum
+    return partial(np.einsum, f"{left},{right}->{result}")
 
 
 def _rescaling(kernel: Kernel) -> Kernel:

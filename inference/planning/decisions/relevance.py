@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from causalzoo.inference.identification.d_connection import Requisite
 from causalzoo.inference.planning.decisions.requisite import EVERYONE, Graph
-from causalzoo.inference.worlds import Allowed, Place, World, unfold
+from causalzoo.inference.planning.decisions.terms import Term
+from causalzoo.inference.worlds import Allowed, Node, Place, World, unfold
 from causalzoo.scm.errors import QueryError
 from causalzoo.scm.model import Model, Variable
 
@@ -25,7 +26,7 @@ class Problem:
     """
 
     model: Model
-    terms: tuple[str, ...]
+    terms: Sequence[Term]
     world: World
     evidence: tuple[tuple[str, Allowed], ...]
     reads: Mapping[str, tuple[str, ...]]
@@ -44,10 +45,14 @@ class Structure(NamedTuple):
     """The `reads` that matter, by decision in causal order.
 
     `reliant` has for each rule the decisions whose best choice depends on it, as bits in that order.
+    `nodes` are those of the twin, in which a decision's parents are all that it may read, and `at` has those
+    of the world that is decided in.
     """
 
     reads: dict[str, tuple[str, ...]]
     reliant: list[int]
+    nodes: list[Node]
+    at: dict[str, Node]
 
     def order(self, fixed: Collection[str] = ()) -> list[str] | None:
         """The decisions that are not `fixed`, each after those that it relies on. None if there is a loop."""
@@ -66,24 +71,24 @@ class Structure(NamedTuple):
 
 
 class _Graph(Graph):
-    """A decision's parents are its reads. `at` numbers the variables of the world that is decided in."""
+    """A decision's parents are its reads. `at` has the variables of the world that is decided in."""
 
     def __init__(self, problem: Problem) -> None:
-        model = problem.model
-        rules = {
-            name: Variable(name, None, model.mechanisms[name].law, own) for name, own in problem.reads.items()
-        }
-        world = World({**problem.world.settings, **rules})
-        names = sorted(problem.reads, key=model.position.__getitem__)
-        observed = [name for name, _ in problem.evidence]
-        twin = unfold(model, [(world, name) for name in (*names, *observed, *problem.terms)])
+        model, settings = problem.model, dict(problem.world.settings)
+        for name, reads in problem.reads.items():
+            settings[name] = Variable(name, model.mechanisms[name].states, model.mechanisms[name].law, reads)
+        world, time = World(settings), model.position.__getitem__
+        names = sorted([name for name, _ in problem.evidence], key=time) + sorted(problem.reads, key=time)
+        names += [parent for term in problem.terms for parent in term.parents]
+        twin = unfold(model, [(world, name) for name in dict.fromkeys(names)])
         super().__init__(twin)
-        self.at = {name: self.number[node] for (own, name), node in twin.at.items() if own == world}
-        self.decisions = {name: self.at[name] for name in sorted(names, key=self.at.__getitem__)}
-        self.stakes = {self.at[name]: EVERYONE for name in problem.terms}
+        self.at = at = {name: node for (own, name), node in twin.at.items() if own is world}
+        numbered = sorted([(self.number[at[name]], name) for name in problem.reads])
+        self.decisions = {name: number for number, name in numbered}
+        self.stakes = {self.add_child(map(at.__getitem__, term.parents)): EVERYONE for term in problem.terms}
         # A set of states or a range leaves its variable open, and tells only what a child of it could.
         self.seen = {
-            name: self.add_child(self.at[name]) if allowed.point is None else self.at[name]
+            name: self.add_child([at[name]]) if allowed.point is None else self.number[at[name]]
             for name, allowed in problem.evidence
         }
 
@@ -108,7 +113,6 @@ def structure_of(problem: Problem) -> Structure:
     if problem.evidence:
         _check_evidence(graph)
     decisions = list(graph.decisions.values())
-    sources = {name: graph.parents[node].copy() for name, node in graph.decisions.items()}
     chained = False
     while graph.prune(decisions, (needs := graph.needs(decisions)).values):
         # Pruning one decision's reads has freed another's. Such a chain mostly runs from last to first.
@@ -117,9 +121,14 @@ def structure_of(problem: Problem) -> Structure:
         chained = True
     reads = {}
     for name, node in graph.decisions.items():
-        left, pairs = set(graph.parents[node]), zip(problem.reads[name], sources[name], strict=True)
-        reads[name] = tuple(read for read, source in pairs if source in left or (name, read) in problem.kept)
-    return Structure(reads, [needs.mechanisms[node] & ~(1 << bit) for bit, node in enumerate(decisions)])
+        if len(graph.parents[node]) < len(own := problem.reads[name]):
+            left, pairs = set(graph.parents[node]), zip(own, graph.at[name].parents, strict=True)
+            own = tuple(
+                read for read, one in pairs if graph.number[one] in left or (name, read) in problem.kept
+            )
+        reads[name] = own
+    reliant = [needs.mechanisms[node] & ~(1 << bit) for bit, node in enumerate(decisions)]
+    return Structure(reads, reliant, list(graph.number), graph.at)
 
 
 def _check_evidence(graph: _Graph) -> None:
@@ -141,7 +150,7 @@ def better_informed(problem: Problem, structure: Structure, sees_causes: bool) -
     position, descent = problem.model.position, graph.descent(list(graph.decisions.values()))
     for bit, name in enumerate(graph.decisions):
         if sees_causes:
-            past = (own for own, node in graph.at.items() if not descent[node] >> bit)
+            past = (own for own, node in graph.at.items() if not descent[graph.number[node]] >> bit)
             known.update((own, None) for own in past if position[own] < position[name])
         known.update(dict.fromkeys(structure.reads[name]))
         reads[name] = tuple(known)

@@ -34,11 +34,9 @@ def backward(diagram: Diagram, order: Sequence[int], known: Choices | None = Non
     """One reply for each rule in `order`, while those to come act at random. Ties keep what is `known`."""
     walk, choices = diagram.start.copy(), list(diagram.uniform)
     for rule in order:
-        identity, rows = diagram.identities[rule], diagram.shapes[rule][:-1]
-        message = walk.look(rule)
-        choice = best_actions(message, -1, None if known is None else identity[known[rule]])
-        choices[rule] = choice = choice if choice.shape == rows else np.broadcast_to(choice, rows)
-        walk.rules[rule] = identity.take(choice, 0)
+        identity, message = diagram.identities[rule], walk.look(rule)
+        choices[rule] = best_actions(message, -1, None if known is None else identity[known[rule]])
+        walk.rules[rule] = identity.take(choices[rule], 0)
     total = complex(np.add.reduce(message * walk.rules[rule], None))
     return total.imag / total.real * diagram.unit, choices
 
@@ -67,7 +65,7 @@ def _sweep(
     diagram: Diagram, firm: list[np.ndarray], slips: bool, random: np.random.Generator | None
 ) -> tuple[Walk, int]:
     """Improve the rules in `firm`, back and forth. Gives the walk, and the rule at which it ends."""
-    walk = diagram.batched.walk([trembling(table, -2) if slips else table for table in firm])
+    walk = diagram.batched.walk([trembling(table, -2) if slips else table for table in firm], len(firm) - 1)
     count, record, idle = firm[0].shape[-1], np.array(-np.inf), 0
     for sweep in range(_MOST_SWEEPS):
         changed = False

@@ -6,7 +6,7 @@ Every decision has a ball of its own, and a bit of its own in an integer, so tha
 from collections.abc import Iterable, Mapping, Sequence
 
 from causalzoo.inference.identification.d_connection import Requisite, bayes_ball
-from causalzoo.inference.worlds import Twin
+from causalzoo.inference.worlds import Node, Twin
 
 EVERYONE = -1
 
@@ -16,23 +16,21 @@ class Graph:
 
     def __init__(self, twin: Twin) -> None:
         shared = [copies for copies in twin.copies().values() if len(copies) > 1]
-        self.number = {node: number for number, node in enumerate(twin.nodes, start=len(shared))}
+        self.number: dict[Node, int] = {}
         self.parents: list[list[int]] = [[] for _ in shared]
-        self.parents += [[self.number[parent] for parent in node.parents] for node in twin.nodes]
-        for noise, copies in enumerate(shared):
-            for node in copies:
-                self.parents[self.number[node]].append(noise)
-        self.children: list[set[int]] = [set() for _ in self.parents]
-        for child, parents in enumerate(self.parents):
-            for parent in parents:
-                self.children[parent].add(child)
+        self.children: list[set[int]] = [set() for _ in shared]
+        noise = {node: [number] for number, copies in enumerate(shared) for node in copies}
+        for node in twin.nodes:
+            self.number[node] = self.add_child(node.parents, noise.get(node, ()))
 
-    def add_child(self, parent: int) -> int:
-        """A new last node, which reads `parent` alone."""
-        self.children[parent].add(len(self.parents))
-        self.parents.append([parent])
+    def add_child(self, nodes: Iterable[Node], noise: Iterable[int] = ()) -> int:
+        """A new last node, which reads `nodes`."""
+        child, parents = len(self.parents), [*map(self.number.__getitem__, nodes), *noise]
+        for parent in parents:
+            self.children[parent].add(child)
+        self.parents.append(parents)
         self.children.append(set())
-        return len(self.parents) - 1
+        return child
 
     def cut(self, parent: int, child: int) -> None:
         self.parents[child].remove(parent)

@@ -27,6 +27,7 @@ from causalzoo.inference.planning.decisions.rules import (
     is_whole,
     with_fewer_cuts,
 )
+from causalzoo.inference.planning.decisions.terms import scored
 from causalzoo.inference.planning.decisions.thresholds import Banded, Trials, sharpened
 from causalzoo.inference.sampling.course import Course
 from causalzoo.inference.sampling.particles import Particles
@@ -84,14 +85,14 @@ class _Simulation:
         self, problem: Problem, structure: Structure, count: int, seed: int, thinning: float
     ) -> None:
         self.problem, self.count, self.seed, self.thinning = problem, count, seed, thinning
-        random, model = generator(seed), problem.model
-        self.actors, settings = {}, dict(problem.world.settings)
+        random, (model, names) = generator(seed), scored(problem.model, problem.terms)
+        self.model, self.actors, settings = model, {}, dict(problem.world.settings)
         for name, reads in structure.reads.items():
             self.actors[name] = actor = _Actor(random.choice(_candidates(problem, name), count))
             law = Deterministic(Call((), actor, tuple(Input((), read) for read in reads)))  # type: ignore[arg-type]
             settings[name] = Variable(name, model.mechanisms[name].states, law, reads)
         world = World(settings)
-        terms = [(world, term) for term in problem.terms]
+        terms = [(world, term) for term in names]
         allowed = tuple(((world, name), limits) for name, limits in problem.evidence)
         self.courses = {
             name: Course(
@@ -105,7 +106,7 @@ class _Simulation:
         course, terms = self.courses[name], len(self.problem.terms)
         streams, proposal = Streams((self.seed, 1)), proposal_for(course.drawn, self.thinning)
         with torch.no_grad():
-            run = Particles(self.problem.model, course, [], (1, self.count), streams, {}, None, proposal)
+            run = Particles(self.model, course, [], (1, self.count), streams, {}, None, proposal)
         columns = [run.values[node].expand(1, self.count)[0].numpy() for node in course.targets]
         weights = run.log_weights.expand(1, self.count)[0].softmax(0).nan_to_num(0).numpy()
         if not 0 < weights @ weights <= 1 / LEAST_EFFECTIVE:
@@ -229,9 +230,9 @@ def by_sampling(
     starts: int,
     known: Mapping[str, Rule] | None,
 ) -> list[Rule]:
-    order, model = structure.order(), problem.model
+    order = structure.order()
     runs = sum(len(problem.actions.get(name, ())) or _COARSE + _REFINEMENTS for name in structure.reads)
-    work = runs * len(model.mechanisms) * (_SWEEPS if order is None else 1)
+    work = runs * (len(problem.model.mechanisms) + len(problem.terms)) * (_SWEEPS if order is None else 1)
     count = samples or int(np.clip(_USUAL_WORK / work, 10_000, 100_000))
     if count * work > MOST_WORK:
         raise TooLargeError(

@@ -8,16 +8,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from causalzoo.inference.exact.building import build
 from causalzoo.inference.exact.factors import Coupled, Factor
 from causalzoo.inference.exact.network import Network
 from causalzoo.inference.planning.decisions.messages import STEP, Messages
-from causalzoo.inference.planning.decisions.terms import extended, uniform_root
+from causalzoo.inference.planning.decisions.terms import extended
 from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
 from causalzoo.inference.worlds import UNTOUCHED, Allowed, Place, Question, World
 from causalzoo.scm.errors import TooLargeError
-from causalzoo.scm.model import Model
+from causalzoo.scm.expressions import constant
+from causalzoo.scm.laws import Categorical
+from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.policy import table_mechanism
 
 _PASSES = 4
@@ -51,7 +54,7 @@ def when_set(
     sizes = {name: len(model.states(name) or ()) for name in names}
     if (most := max(sizes.values())) ** 3 > MOST_WIDTH:
         raise TooLargeError(f"A switch for {most:,} states is too large.")
-    switches = {name: uniform_root(model, f"the switch for {name}", size + 1) for name, size in sizes.items()}
+    switches = {name: _switch(model, name, size + 1) for name, size in sizes.items()}
     model, settings = extended(model, before=list(switches.values())), {}
     for name, size in sizes.items():
         imposed = np.broadcast_to(np.eye(size)[:, None], (size, size, size))
@@ -65,6 +68,14 @@ def when_set(
     return dict(zip(names, chances, strict=True)), couplings
 
 
+def _switch(model: Model, name: str, count: int) -> Variable:
+    """A root whose states are equally likely, to be added to `model`, which is told its table."""
+    table = np.full(count, 1 / count)
+    law = Categorical(constant(torch.from_numpy(table)))  # type: ignore[arg-type]
+    model.cache.put(switch := Variable(f"the switch for {name}", tuple(range(count)), law), table)
+    return switch
+
+
 def _splits(
     model: Model, weights: Mapping[Place, np.ndarray], world: World, event: Event, seen: Seen
 ) -> tuple[list[Split], Mapping[str, str]]:
@@ -74,13 +85,12 @@ def _splits(
     happens = np.arange(network.sizes[network.outputs[-1]]) == event[1]
     factors = [*_sliced(network), Factor(1 + 1j * STEP * happens, (network.outputs[-1],))]
     tree = planned([*families, *(one.labels for one in factors)], len(families), network.sizes, _PASSES)
-    held = sum(math.prod(network.sizes[label] for label in merge.labels) for merge in tree.merges)
+    held = sum(math.prod(network.sizes[label] for label in kept) for _, _, kept, _ in tree.merges)
     if tree.width > MOST_WIDTH or held > _MOST_HELD or tree.cost > _A_QUESTION * len(factors) * len(weights):
         raise TooLargeError("Asking about each variable in turn takes less time or memory.")
     messages = Messages(families, factors, tree, network.sizes, batched=False, rescaled=True)
-    walk, splits = messages.walk([own.astype(complex) for own in weights.values()]), []
-    for leaf, own in enumerate(weights.values()):
-        message = np.broadcast_to(walk.look(leaf), own.shape)
+    walk, splits = messages.walk([own.astype(complex) for own in weights.values()], 0), []
+    for message in map(walk.look, range(len(weights))):
         total = message.real.sum() or np.nan
         splits.append(Split(message.real / total, message.imag / STEP / total))
     return splits, network.couplings

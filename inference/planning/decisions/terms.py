@@ -5,7 +5,7 @@ Sums and constant multiples are opened, also across variables, and a noisy numbe
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,17 +13,19 @@ import numpy as np
 import torch
 from torch import Tensor, distributions
 
-from causalzoo.scm.batching import Slot
-from causalzoo.scm.expressions import Call, Constant, Expression, Input, constant, pending
-from causalzoo.scm.laws import Categorical, Deterministic, same_number
+from causalzoo.scm.batching import Select, Slot
+from causalzoo.scm.expressions import Call, Constant, Expression, Input, constant, evaluate, pending
+from causalzoo.scm.laws import Deterministic, same_number
 from causalzoo.scm.model import Model, Variable
 from causalzoo.scm.nesting import leaves, with_leaves
 from causalzoo.scm.numeric import Numeric
 from causalzoo.scm.opaque import Opaque, needs_diagram
 from causalzoo.scm.sums import WeightedSum
+from causalzoo.scm.tabulation import lookup
 
-# A variable, and its weight or pairs of a value (for a state, its index) and a payoff.
-Payoffs = tuple[tuple[str, float | tuple[tuple[float, float], ...]], ...]
+# A variable's weight, or pairs of a value (for a state, its index) and what it pays.
+Payoff = float | tuple[tuple[float, float], ...]
+Payoffs = tuple[tuple[str, Payoff], ...]
 Weight = float | Expression  # in which no variable stands
 Parts = list[tuple[Expression, Weight]]
 
@@ -32,6 +34,24 @@ _WITH_MEAN = tuple(
     getattr(distributions, name)
     for name in ("Beta", "Binomial", "Exponential", "Gamma", "Laplace", "LogNormal", "Poisson", "Uniform")
 )
+
+
+class Term(NamedTuple):
+    """The weighted sum of the `parts` of a utility that read the same variables."""
+
+    name: str
+    parents: tuple[str, ...]
+    parts: Parts
+
+    def values(self, model: Model, grids: Mapping[str, np.ndarray]) -> Any:
+        """The term where its parents have the values in `grids`, which broadcast."""
+        total = None
+        for part, weight in self.parts:
+            own = _values(part, model, grids)
+            if weight != 1:
+                own = own * (_values(weight, model, grids) if isinstance(weight, Expression) else weight)
+            total = own if total is None else np.add(total, own, dtype=float)
+        return total
 
 
 class Scored(NamedTuple):
@@ -45,10 +65,28 @@ class Scored(NamedTuple):
         return 2**14 * len(self.model.mechanisms)
 
 
-def scored(model: Model, payoffs: Payoffs, closed: frozenset[str], seen: frozenset[str]) -> Scored:
+def split(model: Model, payoffs: Payoffs, closed: Collection[str], seen: Collection[str]) -> list[Term]:
     """The `closed` variables may get other mechanisms, and evidence tells of the `seen` ones' noise."""
-    key = Scored, payoffs, closed, seen
-    return model.cache.remember(key, lambda: _scored(model, payoffs, closed, seen))
+    if isinstance(model, Opaque):  # its laws are those of one run
+        raise needs_diagram(model, "A decision")
+    roots: Parts = [
+        (_payoff(model.mechanisms[name], pay), 1.0) if isinstance(pay, tuple) else (Input((), name), pay)
+        for name, pay in payoffs
+    ]
+    groups: dict[tuple[str, ...], Parts] = {}
+    for part, weight in _Opener(model, closed, seen).opened(roots):
+        parents = sorted(_inputs(part).difference(model.parameters), key=model.position.__getitem__)
+        groups.setdefault(tuple(parents), []).append((part, weight))
+    label = " + ".join([name for name, _ in payoffs[:3]])
+    return [Term(f"term {number} of {label}", *group) for number, group in enumerate(groups.items(), start=1)]
+
+
+def scored(model: Model, terms: Sequence[Term]) -> Scored:
+    variables = []
+    for name, parents, parts in terms:
+        parameters = tuple(sorted(_inputs(total := _summed(parts)).difference(parents)))
+        variables.append(Variable(name, None, Deterministic(total), parents, parameters))
+    return Scored(extended(model, after=variables), tuple(term.name for term in terms))
 
 
 def extended(model: Model, before: Sequence[Variable] = (), after: Sequence[Variable] = ()) -> Model:
@@ -59,41 +97,6 @@ def extended(model: Model, before: Sequence[Variable] = (), after: Sequence[Vari
         if (table := model.cache.get(variable)) is not None:
             longer.cache.put(variable, table)
     return longer
-
-
-def uniform_root(model: Model, name: str, count: int) -> Variable:
-    """A variable whose states are equally likely, to be added to `model`, which is told its table."""
-    law, table = _evenly(count)
-    root = Variable(name, tuple(range(count)), law)
-    model.cache.put(root, table)
-    return root
-
-
-@functools.lru_cache(64)
-def _evenly(count: int) -> tuple[Categorical, np.ndarray]:
-    table = np.full(count, 1 / count)
-    return Categorical(constant(torch.from_numpy(table))), table  # type: ignore[arg-type]
-
-
-def _scored(model: Model, payoffs: Payoffs, closed: frozenset[str], seen: frozenset[str]) -> Scored:
-    if isinstance(model, Opaque):  # its laws are those of one run
-        raise needs_diagram(model, "A decision")
-    roots: Parts = [
-        (Call((), _paid, (Input((), name), constant(torch.tensor(pay, dtype=torch.float64)))), 1.0)
-        if isinstance(pay, tuple)
-        else (Input((), name), pay)
-        for name, pay in payoffs
-    ]
-    groups: dict[frozenset[str], Parts] = {}
-    for part, weight in _Opener(model, closed, seen).opened(roots):
-        groups.setdefault(frozenset(_inputs(part).difference(model.parameters)), []).append((part, weight))
-    label, terms = " + ".join(name for name, _ in payoffs[:3]), {}
-    for number, (parents, parts) in enumerate(groups.items(), start=1):
-        name, term = f"term {number} of {label}", _summed(parts)
-        in_order = tuple(sorted(parents, key=model.position.__getitem__))
-        parameters = tuple(sorted(_inputs(term) - parents)) if model.parameters else ()
-        terms[name] = Variable(name, None, Deterministic(term), in_order, parameters)
-    return Scored(extended(model, after=list(terms.values())), tuple(terms))
 
 
 class _Opener:
@@ -138,19 +141,23 @@ class _Opener:
                 return [(part, 1.0) for part in stacked.operands]
         if call.keywords or not all(isinstance(one, Slot | int | float) for one in call.arguments):
             return []
-        own = [next(operands) if isinstance(one, Slot) else _expression(one) for one in call.arguments]
-        return [] if any(one.shape for one in own) else self._linear(name, own)
+        if any(one.shape for one in expression.operands):
+            return []
+        return self._linear(name, [next(operands) if type(one) is Slot else one for one in call.arguments])
 
-    def _linear(self, name: str, operands: Sequence[Expression]) -> Parts:
+    def _linear(self, name: str, operands: Sequence[Any]) -> Parts:
+        """Each of the `operands` is an expression or a plain number."""
         if len(operands) == len(_SIGNS.get(name, ())):
-            return list(zip(operands, _SIGNS[name], strict=True))
+            return list(zip(map(_expression, operands), _SIGNS[name], strict=True))
         if name in ("double", "clone"):
             return [(operands[0], 1.0)]
         if name in ("mul", "rmul", "multiply"):
             fixed, varying = sorted(operands, key=self._varies)
-            return [] if self._varies(fixed) else [(varying, _weight(fixed))]
+            return [] if self._varies(fixed) else [(_expression(varying), _weight(fixed))]
         if name in ("div", "truediv") and not self._varies(operands[1]):
-            return [(operands[0], Call((), torch.div, (_expression(1), operands[1])))]
+            return [
+                (_expression(operands[0]), Call((), torch.div, (_expression(1), _expression(operands[1]))))
+            ]
         return []
 
     def _mean(self, name: str) -> Any:
@@ -168,7 +175,7 @@ class _Opener:
             return Call((), _Mean(law.distribution), tuple(leaves(law.distribution, Expression)))
         return None
 
-    def _varies(self, expression: Expression) -> bool:
+    def _varies(self, expression: Weight) -> bool:
         if not isinstance(expression, Call):
             return isinstance(expression, Input) and expression.name in self.model.mechanisms
         if expression not in self.varying:
@@ -183,6 +190,14 @@ class _Mean:
 
     def __call__(self, *values: Tensor) -> Tensor:
         return with_leaves(self.distribution, Expression, values).mean
+
+
+def _payoff(variable: Variable, pairs: Sequence[tuple[float, float]]) -> Expression:
+    if variable.states is None:
+        return Call((), _paid, (Input((), variable.name), constant(torch.tensor(pairs, dtype=torch.float64))))
+    worth = dict(pairs)
+    table = np.array([worth.get(code, 0.0) for code in range(len(variable.states))])
+    return lookup(Constant(table.shape, torch.from_numpy(table)), [variable.name])
 
 
 def _paid(value: Tensor, pairs: Tensor) -> Tensor:
@@ -210,8 +225,10 @@ def _summed(pairs: Sequence[tuple[Any, Any]]) -> Any:
     return sum(map(math.prod, pairs))
 
 
-def _weight(fixed: Expression) -> Weight:
-    return float(fixed.value) if isinstance(fixed, Constant) else fixed
+def _weight(fixed: Weight) -> Weight:
+    if isinstance(fixed, Constant):
+        return float(fixed.value)
+    return fixed if isinstance(fixed, Expression) else float(fixed)
 
 
 def _expression(one: Weight) -> Expression:
@@ -219,5 +236,26 @@ def _expression(one: Weight) -> Expression:
 
 
 def _inputs(expression: Expression) -> set[str]:
-    operands = [expression, *(operand for call in pending([expression]) for operand in call.operands)]
-    return {operand.name for operand in operands if isinstance(operand, Input)}
+    names, met, stack = set(), set(), [expression]
+    while stack:
+        if isinstance(one := stack.pop(), Input):
+            names.add(one.name)
+        elif isinstance(one, Call) and one not in met:
+            met.add(one)
+            stack += one.operands
+    return names
+
+
+def _values(expression: Expression, model: Model, grids: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Most parts are a variable or a table of variables, which numpy reads in a third of torch's time."""
+
+    def read(name: str) -> Tensor:
+        return torch.from_numpy(grids[name]) if name in grids else model.parameter_values[name]
+
+    if isinstance(expression, Input) and expression.name in grids:
+        return grids[expression.name]
+    if isinstance(expression, Call) and isinstance(select := expression.function, Select):
+        table, *chosen = expression.operands
+        if isinstance(table, Constant) and len(chosen) == select.rank:
+            return select(table.value.numpy(), *[_values(one, model, grids) for one in chosen])  # type: ignore
+    return evaluate(expression, read).detach().numpy()

@@ -128,10 +128,10 @@ def regress(sample: Sample, guide: Guide, random: np.random.Generator) -> Regres
     dictionary = Dictionary(searched.columns.values, guide.sizes, guide.causes, guide.unsearched)
     if given is not None:
         found = _of_terms(sample, inputs, given)
-        widths, start = (
+        widths, coefficients = (
             dict(zip(found.predictor.terms, own, strict=True)) for own in (found.fit.widths, found.value)
         )
-        search = Search(searched, dictionary, widths, coefficients=start, handicap=_PLAINLY)
+        search = Search(searched, dictionary, widths, coefficients=coefficients, handicap=_PLAINLY)
         return replace(found, missed=search.run({}, guide.rounds, 1, random)[0])
 
     overlap = overlap_of(guide, sample.weights.sum())

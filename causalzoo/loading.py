@@ -12,6 +12,7 @@ from typing import Any
 from causalzoo import models
 from causalzoo.formats.paths import in_encoding
 from causalzoo.inference.fit_record import is_fitted
+from causalzoo.progress import watched
 from causalzoo.scm.errors import CausalZooError, DataError, ModelError, UnknownNameError, choices
 from causalzoo.scm.isolation import isolated
 from causalzoo.scm.model import Model
@@ -19,6 +20,7 @@ from causalzoo.scm.reading import as_model, read
 from causalzoo.scm.tabulation import from_tables, to_tables
 
 
+@watched
 def load(source: Any, /, **options: Any) -> Model:
     """An immutable model from a zoo name, a function, "file.py:function", a network or a saved fit.
 
@@ -126,6 +128,7 @@ def _refuse_options(source: object, options: dict[str, Any]) -> None:
         raise ModelError(f"{source} takes no options, but was given {', '.join(options)}.")
 
 
+@watched
 def from_pgmpy(network: Any, slices: int | None = None) -> Model:
     """A model from pgmpy's discrete, linear Gaussian or dynamic network, the last over `slices` (two)."""
     from pgmpy.models import DynamicBayesianNetwork, LinearGaussianBayesianNetwork
@@ -148,6 +151,7 @@ def _tables(model: Any) -> Any:
     return to_tables(with_root_tables(as_model(model)))
 
 
+@watched
 def to_pgmpy(model: Any) -> Any:
     """A discrete model as a pgmpy DiscreteBayesianNetwork, which keeps its tables but not its couplings."""
     from causalzoo.formats.networks import tables_to_pgmpy
@@ -155,6 +159,7 @@ def to_pgmpy(model: Any) -> Any:
     return tables_to_pgmpy(_tables(model))
 
 
+@watched
 def export(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a discrete model's tables as BIF, XMLBIF, XDSL or Hugin NET, by the path's extension."""
     from causalzoo.formats.networks import write_network

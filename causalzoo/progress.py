@@ -73,7 +73,7 @@ class progress_bar:  # named like the function that it is used as
 
 def watched(function: Function) -> Function:
     """Show that a long call is at work, unless it has `progress=False` or is a method of a `quiet` result."""
-    name = function.__name__.strip("_").replace("_", " ")
+    name = "printing" if "repr" in function.__name__.split("_") else function.__name__
 
     @wraps(function)
     def watching(*arguments: Any, **keywords: Any) -> Any:

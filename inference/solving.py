@@ -8,7 +8,7 @@ from torch import Tensor
 
 from causalzoo.inference.as_drawn import seen_as_drawn
 from causalzoo.inference.as_recorded import as_recorded
-from causalzoo.inference.batches import each, progress_bar
+from causalzoo.inference.batches import each
 from causalzoo.inference.engines import Engine, Job, Offer
 from causalzoo.inference.estimates import Estimate, concatenated
 from causalzoo.inference.exact.elimination import Elimination
@@ -21,6 +21,7 @@ from causalzoo.inference.rows import distinct_rows
 from causalzoo.inference.sampling.offers import OnePass, Sampling
 from causalzoo.inference.settings import METHODS, Settings
 from causalzoo.inference.worlds import Question
+from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import NotExactError, TooLargeError
 from causalzoo.scm.labels import AS_DRAWN
 from causalzoo.scm.model import Model
@@ -117,7 +118,7 @@ def _in_pieces(offer: Offer, job: Job) -> Estimate:
         return offer.answer(job)
     size, executor = int(max(_ONE_PIECE / offer.cost, 1)), job.settings.executor
     starts = range(0, job.rows, size)
-    shown = job.settings.progress and len(starts) > 1
+    shown = job.settings.progress and len(starts) > 1  # or the one piece's engine counts its own steps
     job = replace(job, settings=replace(job.settings, executor=None, progress=False))
     parts = []
     with progress_bar(job.rows, "rows", shown) as advance:

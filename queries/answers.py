@@ -13,6 +13,7 @@ from causalzoo.inference.fit_record import as_fitted, is_fitted
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.predictive import mixture_of
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import refusal
 from causalzoo.queries.estimated import Asked, Estimated
 from causalzoo.queries.text.answers import answer_rows, notes
@@ -38,6 +39,7 @@ class Answer(Estimated, Printed):
         return question_text(self.asked)
 
     @cached_property
+    @watched
     def distribution(self) -> Mixture:
         """Of a number or, in a contrast, of its difference between the worlds for one and the same case."""
         (variable, *others), (model, question, evidence, settings) = self.variables, self.asked
@@ -53,6 +55,7 @@ class Answer(Estimated, Printed):
         assert mixture is not None
         return mixture
 
+    @watched
     def quantile(self, q: Any) -> Any:
         """The least value at which `cdf` reaches `q`. For several levels, a Series or a column each."""
         levels = _numbers("q", q)
@@ -85,15 +88,18 @@ class Answer(Estimated, Printed):
         table = np.array([function(point) for point in points]).reshape(len(points), self.asked.rows).T
         return pd.Series(table[0], points, name=name) if index is None else pd.DataFrame(table, index, points)
 
+    @watched
     def interval(self, level: float = 0.95) -> Any:
         """The range that the uncertainty of a fitted model's parameters leaves."""
         return as_fitted(self.asked.model, "interval").interval_of(self, level)
 
     @cached_property
+    @watched
     def support(self) -> Any:
         """How much of a fitted model's answer rests on parent combinations with little or no data."""
         return as_fitted(self.asked.model, "support").support_of(self)
 
+    @watched
     def bounds(self) -> Any:
         """The range over all couplings that fit the model's tables."""
         from causalzoo.queries.bounds import bounds
@@ -105,6 +111,7 @@ class Answer(Estimated, Printed):
         """What the numbers rest on, in sentences."""
         return notes(self)
 
+    @watched
     def plot(self, ax: Any = None, density: bool | None = None) -> Any:
         """Draw the answer on `ax`, or on new axes, and return the axes.
 

@@ -47,6 +47,11 @@ class Estimated:
         return self.estimate.method
 
     @property
+    def quiet(self) -> bool:
+        """Whether it was asked with `progress=False`, which holds for its interval and its printing too."""
+        return not self.asked.settings.progress
+
+    @property
     def variables(self) -> list[Variable]:
         """The targets. A contrast has one."""
         model, question = self.asked.model, self.asked.question

@@ -10,6 +10,7 @@ from causalzoo.inference.estimates import IMPOSSIBLE, Estimate
 from causalzoo.inference.exact import explanation
 from causalzoo.inference.grids import computed
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import pose, refusal
 from causalzoo.queries.estimated import Asked
 from causalzoo.queries.evidence import Given, is_cohort
@@ -38,6 +39,7 @@ class Explanation(Printed):
         return explanation_page(self.asked, self.values, self.probability)
 
 
+@watched
 def most_probable(model: Source, given: Given = None, do: Do = None) -> Explanation:
     """The most probable explanation of `given`, in the world that `do` makes. It is exact.
 

@@ -9,6 +9,7 @@ from causalzoo.inference.predictive import cases
 from causalzoo.inference.sampling.engine import forward
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import UNTOUCHED
+from causalzoo.progress import watched
 from causalzoo.queries.asking import pose, refusal
 from causalzoo.queries.estimated import Asked
 from causalzoo.queries.evidence import Given, is_cohort
@@ -29,6 +30,7 @@ MOST_CELLS = 2**31  # in one DataFrame
 _CELLS_A_CHUNK = 2**24
 
 
+@watched
 def simulate(
     model: Source,
     n: int,

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import causalzoo as cz
 from causalzoo import progress
 from causalzoo.inference.batches import each
 from causalzoo.progress import progress_bar, watched
@@ -31,7 +32,7 @@ def long_call(work, progress=True):
 
 
 def test_one_long_step_shows_a_clock(capsys):
-    assert "long call: 00:0" in long_call(lambda: until_drawn(capsys, "long call"))
+    assert "long_call: 00:0" in long_call(lambda: until_drawn(capsys, "long_call"))
 
 
 def test_nested_work_makes_one_line_with_the_outermost_count(capsys):
@@ -41,7 +42,7 @@ def test_nested_work_makes_one_line_with_the_outermost_count(capsys):
             return until_drawn(capsys, "1/4")
 
     seen = long_call(work)
-    assert "long call:  25%" in seen and "steps" not in seen and "\n" not in seen
+    assert "long_call:  25%" in seen and "steps" not in seen and "\n" not in seen
 
 
 def test_nothing_is_shown_under_quiet_work_or_on_an_executor(capsys):
@@ -65,3 +66,20 @@ def test_short_work_shows_nothing_and_leaves_no_thread(capsys, monkeypatch):
             thread.join(20)
             assert not thread.is_alive()
     assert capsys.readouterr().err == ""
+
+
+def test_a_public_call_and_its_printing_show_progress_unless_asked_not_to(capsys, monkeypatch):
+    seen = []
+
+    def slow():
+        seen.append(seen[0] if seen else until_drawn(capsys, "load"))
+        cz.bernoulli("A", 0.5)
+
+    model = cz.load(slow)
+    assert "load: 00:" in seen[0]
+    loud, quiet = (cz.observe(model, "A", progress=shown) for shown in (True, False))
+    monkeypatch.setattr(cz.Answer, "page", lambda self: (until_drawn(capsys, "printing"), [], []))
+    assert "printing: 00:" in str(loud)
+    capsys.readouterr()
+    monkeypatch.setattr(cz.Answer, "page", lambda self: time.sleep(0.3) or ("", [], []))
+    assert str(quiet) == capsys.readouterr().err == ""

@@ -8,6 +8,7 @@ import pandas as pd
 from causalzoo.formats.columns import name_key
 from causalzoo.formats.paths import FilePath, checked_extension, encoding_of, in_encoding, reading
 from causalzoo.formats.writers import DELIMITED, PARQUET, table_writer, write_table
+from causalzoo.progress import watched
 from causalzoo.scm.errors import DataError
 
 __all__ = ["read_chunks", "read_table", "table_writer", "write_table"]
@@ -16,6 +17,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _STATISTICAL = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
 
 
+@watched
 def read_table(path: FilePath, expected: Iterable[str] = (), encoding: str | None = None) -> pd.DataFrame:
     """A whole file. See `read_chunks`."""
     blocks = list(_blocks(in_encoding(path, encoding), expected))

@@ -13,6 +13,7 @@ from causalzoo.gallery.figures.canvas import SMALL_SIZE, Look, box_size, paint, 
 from causalzoo.gallery.figures.excerpt import Excerpt, Slot, excerpt
 from causalzoo.gallery.figures.layered import Rectangle, lay_out
 from causalzoo.inference.identification.walks import reach
+from causalzoo.progress import watched
 from causalzoo.queries.graphs.diagrams import Names, graph_of, names_in
 from causalzoo.scm.errors import ModelError, QueryError
 
@@ -69,6 +70,7 @@ class _Question:
         return excerpt(graph_of(whole), list(marked), *room)
 
 
+@watched
 def draw_graph(
     graph: Any,
     *,
@@ -99,6 +101,7 @@ def _one_world(question: _Question, noise: bool = False) -> Scene:
     return scene, {}, part.note
 
 
+@watched
 def draw_twin(
     graph: Any, *, evidence: Names = (), cut: Names, targets: Names = (), ax: Axes | None = None
 ) -> Axes:

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from causalzoo.formats.long import split_slice
 from causalzoo.gallery.figures import style
 from causalzoo.gallery.figures.readings import read
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.evidence import Given, is_cohort
 from causalzoo.queries.interventions import Do, world_of
@@ -39,6 +40,7 @@ _WORLDS = (
 )
 
 
+@watched
 def draw_trajectories(
     model: Source,
     stem: str,

@@ -15,6 +15,7 @@ from causalzoo.gallery.pages.rendering import macros, render
 from causalzoo.gallery.pages.study import sections
 from causalzoo.gallery.pages.views import Explorer, View
 from causalzoo.inference.fit_record import as_fitted, is_fitted
+from causalzoo.progress import watched
 from causalzoo.queries.comparisons.comparing import Comparison
 from causalzoo.queries.ranges import LEVEL
 from causalzoo.scm.errors import QueryError
@@ -23,6 +24,7 @@ from causalzoo.scm.options import check_whole
 FEWEST_CASES = 10
 
 
+@watched
 def report(
     comparison: Comparison,
     path: FilePath,

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.engines import Job, Offer
 from causalzoo.inference.estimates import Estimate, concatenated
 from causalzoo.inference.pyro.case import Case, Seen
@@ -27,6 +26,7 @@ from causalzoo.inference.sampling.summary import (
     summarise,
 )
 from causalzoo.inference.worlds import Node, Place, World
+from causalzoo.progress import progress_bar
 from causalzoo.scm.errors import CausalZooError, ModelError, QueryError
 from causalzoo.scm.isolation import drew_since, isolated, random_state
 from causalzoo.scm.laws import Law

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.learning.methods import learn
 from causalzoo.inference.learning.observed_data import ObservedData
@@ -24,6 +23,7 @@ from causalzoo.inference.regression.fitter import FittedDiagram, Fitter
 from causalzoo.inference.regression.mechanisms import Mechanism
 from causalzoo.inference.regression.population import Population, population_of
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import progress_bar
 from causalzoo.scm.model import Model
 
 _CASES_A_ROW = 10  # on average, of a table that stays a table

@@ -10,6 +10,7 @@ import numpy as np
 
 from causalzoo.inference.planning.games.equilibria import in_layer, rounded
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.agents.payoff_tables import PayoffTable, Player
 from causalzoo.queries.asking import Options, ask
 from causalzoo.queries.decisions.utility import evidence_of, expected, method_of
@@ -36,6 +37,7 @@ class CausalGame(Printed):
     note: str  # how the payoffs were computed
     _tables: dict[tuple[str, ...], PayoffTable] = field(default_factory=dict, init=False)
 
+    @watched
     def table(self, *layers: str) -> PayoffTable:
         """The game in which each player keeps to a layer. One layer stands for both players'."""
         layers = layers * len(self.players) if len(layers) == 1 else layers
@@ -57,6 +59,7 @@ class CausalGame(Printed):
         return self._tables[layers]
 
     @cached_property
+    @watched
     def selection(self) -> PayoffTable:
         """The layer-selection game: each player picks a layer, and gets the `equilibrium` of that table."""
         count = len(self.players)
@@ -80,6 +83,7 @@ class CausalGame(Printed):
             return title, rows, [*sentences, no_selection_note(refusal)]
 
 
+@watched
 def causal_game(
     model: Source,
     actions: str | Sequence[str],

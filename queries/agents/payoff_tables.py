@@ -16,6 +16,7 @@ from causalzoo.inference.planning.games.equilibria import (
     normal_form,
     tidied,
 )
+from causalzoo.progress import watched
 from causalzoo.queries.text.agents import equilibrium_text, payoff_page, strategy_text
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.scm.errors import TooLargeError
@@ -105,6 +106,7 @@ class PayoffTable(Printed):
         return pair, expected_payoffs(self.shares, self.tolerances, pair)
 
     @cached_property
+    @watched
     def equilibria(self) -> list[Equilibrium]:
         """All extreme Nash equilibria, in the order of the rule that picks `equilibrium`."""
         if not self.listable:
@@ -124,6 +126,7 @@ class PayoffTable(Printed):
         ]
 
     @cached_property
+    @watched
     def equilibrium(self) -> Equilibrium:
         """The equilibrium with the largest total payoff and, among those, the first player's best."""
         if self.listable:

@@ -11,6 +11,7 @@ import numpy as np
 from causalzoo.inference.planning.decisions.regret import rounding
 from causalzoo.inference.planning.flips import Flip, flips_between
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.agents.variants import variants, varied
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.utility import expected, method_of, own_utility
@@ -65,6 +66,7 @@ class Choice(Printed):
         return choice_page(self)
 
 
+@watched
 def decide(
     model: Source,
     node: str,
@@ -159,6 +161,7 @@ class Theories(Printed):
         return theories_page(self)
 
 
+@watched
 def decision_theories(
     model: Source,
     utility: Any = None,

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import UNTOUCHED, unfold
+from causalzoo.progress import progress_bar, watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.attribution.correlation import all_in_model, in_log, in_model
 from causalzoo.queries.attribution.repairs import all_at_once, best_repair, values_to_try
@@ -21,6 +21,7 @@ from causalzoo.scm.reading import as_model
 _MOST_WORK = 150_000
 
 
+@watched
 def attribute(
     model: Source,
     failure: Mapping[str, Any] | None = None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from causalzoo.progress import watched
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.attribution.repairs import Repair
 from causalzoo.queries.text.attribution import attribution_notes, attribution_page, attribution_title
@@ -82,6 +83,7 @@ class Attribution(Printed):
         columns = {name: repair.figures.chances for name, repair in self.found.items()}
         return pd.DataFrame(columns, self.first.asked.evidence.index, copy=True)
 
+    @watched
     def interval(self, level: float = 0.95) -> Any:
         """On a fitted model, a DataFrame of each chance's `lower` and `upper` end under the repair found."""
         import pandas as pd

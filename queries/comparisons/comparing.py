@@ -9,6 +9,7 @@ import numpy as np
 
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.worlds import World
+from causalzoo.progress import watched
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options, Target, ask, target_names
 from causalzoo.queries.by_entry import do_by_entry
@@ -29,12 +30,18 @@ from causalzoo.scm.tabulation import has_small_table, table
 class Comparison(Ladder, Printed):
     """The `effect`, and the answers `baseline`, `seeing`, `doing` and `imagining`."""
 
+    @watched
     def plot(self, ax: Any = None) -> Any:
         """Draw the three rungs on `ax`, or on new axes, and return the axes."""
         from causalzoo.gallery.figures.comparisons import draw_comparison
 
         return draw_comparison(self, ax)
 
+    @property
+    def quiet(self) -> bool:
+        return self.doing.quiet
+
+    @watched
     def __repr__(self) -> str:
         return summary_text(summarise(self), 80)
 
@@ -42,6 +49,7 @@ class Comparison(Ladder, Printed):
         return summary_pages(summarise(self))
 
 
+@watched
 def compare(
     model: Source,
     target: Target = None,

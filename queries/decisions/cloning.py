@@ -7,6 +7,7 @@ from causalzoo.inference.learning.cases import Cases, is_seen
 from causalzoo.inference.planning.decisions.axes import check_rows, reads_from_cases
 from causalzoo.inference.planning.decisions.row_counts import recorded_rule
 from causalzoo.inference.planning.decisions.rules import Rule
+from causalzoo.progress import watched
 from causalzoo.queries.decisions.problems import Reads, cuts_of, reads_of
 from causalzoo.queries.decisions.tables import PolicyTable
 from causalzoo.queries.fitting.data import prepare
@@ -18,6 +19,7 @@ from causalzoo.scm.model import Model
 from causalzoo.scm.reading import as_model
 
 
+@watched
 def clone_policy(
     model: Source,
     data: Any,

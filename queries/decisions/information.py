@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from causalzoo.inference.planning.decisions.regret import TIE
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.optimizing import STARTS, best_for
 from causalzoo.queries.decisions.optimum import Optimum
@@ -82,6 +83,7 @@ class InformationValue(Printed):
         return {name: chance for name, chance in chances.items() if chance}
 
     @cached_property
+    @watched
     def alone(self) -> dict[str, "InformationValue"]:
         """Each revealed variable without the others, by falling net value."""
         names = self.offer.variables
@@ -136,6 +138,7 @@ def _gain(offer: Offer, before: Optimum, after: Optimum) -> tuple[float, float]:
     return expected(task.model, task.utility, signs, [(worlds[0], task.given)], offer.settings)[:2]
 
 
+@watched
 def value_of_information(
     model: Source,
     utility: Utility | None = None,

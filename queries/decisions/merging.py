@@ -8,6 +8,7 @@ import numpy as np
 
 from causalzoo.inference.planning.decisions.state_aggregation import aggregated
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.decisions.optimizing import best_for
 from causalzoo.queries.decisions.problems import Reads, Task, reads_of
 from causalzoo.queries.decisions.utility import Utility
@@ -41,6 +42,7 @@ class Merges(Printed):
         return merges_page(self)
 
 
+@watched
 def mergeable_states(
     model: Source,
     utility: Utility,

@@ -10,6 +10,7 @@ from causalzoo.inference.planning.decisions.ranges import over_ranges
 from causalzoo.inference.planning.decisions.rules import Rule
 from causalzoo.inference.planning.decisions.sampled_search import by_sampling
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.optimum import Optimum
 from causalzoo.queries.decisions.problems import Posed, Reads, Task, cuts_of, pose, reads_of
@@ -26,6 +27,7 @@ STARTS = 16
 _USUAL = Settings()
 
 
+@watched
 def optimize(
     model: Source,
     utility: Utility | None = None,

@@ -9,6 +9,7 @@ import numpy as np
 
 from causalzoo.inference.planning.decisions.regret import criteria, least
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.scenarios import Scenarios, scenarios_of
 from causalzoo.queries.decisions.sites import named_policy
@@ -100,6 +101,7 @@ class RobustChoice(Printed):
         return robust_notes(self)
 
 
+@watched
 def robust_choice(
     model: Source | Mapping[Any, Source] | Sequence[Source],
     utility: Utility | None = None,

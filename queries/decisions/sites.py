@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.decisions.optimizing import optimize
 from causalzoo.queries.decisions.optimum import Optimum
@@ -104,6 +105,7 @@ class Transport(Printed):
         return self.title, transport_rows(self), self.notes
 
 
+@watched
 def transport(
     model: Source,
     utility: Utility,

@@ -7,6 +7,7 @@ from causalzoo.formats.paths import FilePath
 from causalzoo.inference.learning.conjugate import LITTLE
 from causalzoo.inference.planning.decisions.compression import cell
 from causalzoo.inference.planning.decisions.rules import Rule
+from causalzoo.progress import watched
 from causalzoo.queries.decisions.files import read_rules, write_rules
 from causalzoo.queries.rungs import Source
 from causalzoo.queries.text.display import Page, Printed, label_text
@@ -73,6 +74,7 @@ class PolicyTable(Printed, dict[str, Policy]):
         return policy_pages(self)
 
 
+@watched
 def load_policy(path: FilePath, model: Source) -> PolicyTable:
     """The policy in a file that `PolicyTable.save` or a person wrote, checked against `model`."""
     return PolicyTable(read_rules(path, as_model(model)))

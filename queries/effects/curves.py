@@ -14,6 +14,7 @@ import numpy as np
 from causalzoo.inference.estimators import scales
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import Options
 from causalzoo.queries.effects.outcomes import measures
@@ -82,6 +83,10 @@ class Curve(Printed):
         return pd.DataFrame(dict(zip(Points._fields[:3], self.points, strict=False)) | self.beside, self.axis)
 
     @property
+    def quiet(self) -> bool:
+        return all(answer.quiet for answer in self.answers)
+
+    @property
     def stderr(self) -> Any:
         """Each estimate's Monte Carlo error."""
         import pandas as pd
@@ -89,6 +94,7 @@ class Curve(Printed):
         return pd.Series(self.points.stderr, self.axis, name="stderr")
 
     @cached_property
+    @watched
     def arms(self) -> dict[str, "Curve"]:
         """The two curves of a comparison over time, by their policies."""
         return self.find_arms()
@@ -121,6 +127,7 @@ def checked_options(level: float, given: Given, options: Any) -> dict[str, Any]:
     return {**options, "seed": Settings.of(options).seeded().seed}
 
 
+@watched
 def dose_response(
     model: Source,
     treatment: str,
@@ -158,6 +165,7 @@ def dose_response(
     return Curve(title, text, axis, points, scale if others else None, level, answers)
 
 
+@watched
 def subgroup_effects(
     model: Source,
     treatment: str,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causalzoo.inference.bounding.response_types import IF_TREATED, IF_UNTREATED, TAKEN, mean_range
+from causalzoo.progress import watched
 from causalzoo.queries.effects.counts import count_table
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.queries.text.graphs import causation_page
@@ -43,6 +44,7 @@ class CausationBounds(Printed):
         return causation_page(self.population, self.necessity, self.sufficiency, self.both)
 
 
+@watched
 def causation_bounds(
     *,
     trial: Any = None,
@@ -104,6 +106,7 @@ def _disagreement(survey: np.ndarray, trial: np.ndarray) -> str:
     )
 
 
+@watched
 def instrument_bounds(
     data: Any,
     *,

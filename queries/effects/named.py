@@ -14,6 +14,7 @@ Each takes the keywords of `Options`, and these:
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options
 from causalzoo.queries.effects.results import Effect
 from causalzoo.queries.effects.studies import mediator_names, study
@@ -23,6 +24,7 @@ from causalzoo.queries.text.phrases import listed
 from causalzoo.scm.policy import under
 
 
+@watched
 def average_effect(
     model: Source,
     treatment: str,
@@ -40,6 +42,7 @@ def average_effect(
     return case.difference("Average effect", case.treated, case.untreated)
 
 
+@watched
 def effect_on_treated(
     model: Source,
     treatment: str,
@@ -57,6 +60,7 @@ def effect_on_treated(
     return case.difference("Effect on the treated", case.treated, case.untreated, case.really(case.treated))
 
 
+@watched
 def natural_direct_effect(
     model: Source,
     treatment: str,
@@ -83,6 +87,7 @@ def natural_direct_effect(
     return case.difference(name, case.treated | dict.fromkeys(names, under(case.untreated)), case.untreated)
 
 
+@watched
 def natural_indirect_effect(
     model: Source,
     treatment: str,
@@ -110,6 +115,7 @@ def natural_indirect_effect(
     return case.difference(name, case.untreated | dict.fromkeys(names, under(case.treated)), case.untreated)
 
 
+@watched
 def necessity(
     model: Source,
     treatment: str,
@@ -127,6 +133,7 @@ def necessity(
     return case.chance("Probability of necessity", case.untreated, absent, among | case.with_event())
 
 
+@watched
 def sufficiency(
     model: Source,
     treatment: str,
@@ -144,6 +151,7 @@ def sufficiency(
     return case.chance("Probability of sufficiency", case.treated, present, among | case.without_event())
 
 
+@watched
 def necessity_and_sufficiency(
     model: Source,
     treatment: str,

@@ -11,6 +11,7 @@ from causalzoo.inference.estimators.incidence import cumulative_incidence, fille
 from causalzoo.inference.fit_record import is_fitted
 from causalzoo.inference.regression.standardisation import sums_hazards
 from causalzoo.inference.worlds import UNTOUCHED, Place, World
+from causalzoo.progress import watched
 from causalzoo.queries.asking import Options, ask
 from causalzoo.queries.effects.curves import Curve, Points, checked_options
 from causalzoo.queries.effects.outcomes import Measure, measures, with_gaps
@@ -27,6 +28,7 @@ from causalzoo.scm.model import Model
 from causalzoo.scm.reading import as_model
 
 
+@watched
 def over_time(
     model: Source,
     stem: str,

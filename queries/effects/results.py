@@ -12,6 +12,7 @@ from causalzoo.inference.estimators import scales
 from causalzoo.inference.settings import Settings
 from causalzoo.inference.solving import solve_rows
 from causalzoo.inference.worlds import UNTOUCHED, Question
+from causalzoo.progress import watched
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.asking import ask
 from causalzoo.queries.effects.outcomes import Measure
@@ -65,6 +66,7 @@ class Effect(Answer):
         return self.by_row(self.distribution.sd(), self.variables[0].name)
 
     @cached_property
+    @watched
     def arms(self) -> tuple["Effect", ...]:
         """The two means that are compared, each as an answer of its own."""
         return tuple(self._arm(place) for place in range(len(self.asked.question.terms)))
@@ -118,6 +120,7 @@ class Ratio(Effect):
         )
 
     @cached_property
+    @watched
     def support(self) -> Any:
         return replace(self.difference.support, answer=self)
 

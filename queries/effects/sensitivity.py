@@ -10,6 +10,7 @@ from causalzoo.inference.estimators import confounding
 from causalzoo.inference.fit_record import as_fitted, is_fitted
 from causalzoo.inference.identification.adjustment_criterion import measured_confounders
 from causalzoo.inference.worlds import World
+from causalzoo.progress import watched
 from causalzoo.queries.effects.outcomes import Measure, measures
 from causalzoo.queries.effects.results import Effect, Ratio, put
 from causalzoo.queries.simulation import drawn
@@ -87,6 +88,7 @@ class Sensitivity(Printed):
         return [first, benchmark_page(self)] if self.partial else [first]
 
 
+@watched
 def sensitivity(effect: Effect, level: float = 0.95) -> Sensitivity:
     """The E-value and the robustness value of a `contrast` or a named effect, on any scale."""
     check_level(level)

@@ -12,6 +12,7 @@ from causalzoo.inference.checking.discrepancies import Summaries
 from causalzoo.inference.checking.replication import against_replicates, blank_rules, z_limit
 from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.fitting.data import cases_for
 from causalzoo.queries.fitting.fitted import FittedModel
 from causalzoo.queries.fitting.results import Tabled
@@ -21,6 +22,7 @@ from causalzoo.scm.model import Model
 from causalzoo.scm.options import check_whole
 
 
+@watched
 def predictive_check(
     fitted: FittedModel,
     data: Any,

@@ -13,6 +13,7 @@ from causalzoo.inference.checking.leave_one_out import scored_model
 from causalzoo.inference.fit_record import Fit, Report
 from causalzoo.inference.learning.likelihood import log_likelihood
 from causalzoo.inference.posterior import GIVEN, NUTS, Posterior, mixing
+from causalzoo.progress import watched
 from causalzoo.queries.fitting.coefficients import coefficients
 from causalzoo.queries.fitting.intervals import interval, interval_arrays, standardize
 from causalzoo.queries.fitting.learned import in_population, mechanisms_figure
@@ -44,6 +45,7 @@ class FittedModel(Printed, Fit):
     def converged(self) -> bool:
         return self.posterior.troubles.keys().isdisjoint(self.parameters)
 
+    @watched
     def diagnostics(self) -> Any:
         """A DataFrame by parameter: its method, its largest R-hat and its smallest effective sample size.
 
@@ -63,6 +65,7 @@ class FittedModel(Printed, Fit):
         ]
         return pd.DataFrame(rows, pd.Index(found, name="parameter"), ["method", "r_hat", "ess", "converged"])
 
+    @watched
     def log_likelihood(
         self, data: Any, draws: Mapping[str, Tensor] | None = None, **reading: Any
     ) -> np.ndarray:
@@ -75,14 +78,17 @@ class FittedModel(Printed, Fit):
         cases = prepare(self.source, data, **reading).cases
         return log_likelihood(scored_model(self), cases, self.draws if draws is None else draws)
 
+    @watched
     def standardize(self, answer: Any, weights: Any = None, level: float = 0.95) -> Any:
         """A cohort's answer averaged over its rows, with an interval that covers their sampling too."""
         return standardize(answer, weights, level)
 
+    @watched
     def coefficients(self, variable: str, level: float = 0.95) -> Any:
         """A DataFrame by term of a mechanism, in the data's units: `estimate`, `lower`, `upper`."""
         return coefficients(self, variable, level)
 
+    @watched
     def over(self, table: Any, weights: Any = None, seed: int | None = None, **reading: Any) -> "FittedModel":
         """The same mechanisms in the population of another table, which needs a column for each root.
 
@@ -91,10 +97,12 @@ class FittedModel(Printed, Fit):
         free, posterior, report = in_population(self, table, weights, seed, reading)
         return assemble(free, self.source, posterior, report)
 
+    @watched
     def plot(self, data: Any, variable: str | None = None, weights: Any = None, **reading: Any) -> Any:
         """A figure of each of a diagram's mechanisms, or of one variable's, against `data`."""
         return mechanisms_figure(self, data, variable, weights, reading)
 
+    @watched
     def to_arviz(self, data: Any = None, weights: Any = None, **reading: Any) -> Any:
         """The draws for ArviZ and, given `data`, each case's log-likelihood and predictive draws."""
         from causalzoo.queries.fitting.data import cases_for
@@ -102,6 +110,7 @@ class FittedModel(Printed, Fit):
 
         return to_arviz(self, None if data is None else cases_for(self, data, weights, **reading))
 
+    @watched
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write the fit as netCDF, for `load`.
 

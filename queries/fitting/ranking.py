@@ -12,6 +12,7 @@ from causalzoo.formats.arviz_data import leave_one_out
 from causalzoo.inference.checking.leave_one_out import ranked, scored_model
 from causalzoo.inference.learning.cases import Cases
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import watched
 from causalzoo.queries.fitting.checks import checked_fit
 from causalzoo.queries.fitting.data import cases_for
 from causalzoo.queries.fitting.fitted import FittedModel
@@ -51,6 +52,7 @@ class Ranking(Tabled):
         return text.ranking_notes(self)
 
 
+@watched
 def compare_fits(
     fits: Mapping[str, FittedModel],
     data: Any,

@@ -9,6 +9,7 @@ from causalzoo.inference.fit_record import as_fitted
 from causalzoo.inference.identification.hidden import is_natural, verdict
 from causalzoo.inference.identification.overlap import unmatched_shares
 from causalzoo.inference.identification.positivity import Inquiry, thin_shares
+from causalzoo.progress import watched
 from causalzoo.queries.answers import Answer
 from causalzoo.queries.fitting.intervals import shaped, worst_case_arrays
 from causalzoo.queries.fitting.reliance import requisite
@@ -56,6 +57,7 @@ class Support(Printed):
     def identified(self) -> bool:
         return not self.unidentified
 
+    @watched
     def worst_case(self, level: float = 0.95) -> Any:
         """The answer's interval if the share that no data reach could have any outcome, in the same form."""
         return shaped(self.answer, worst_case_arrays(self.answer, level))

@@ -11,6 +11,7 @@ from causalzoo.inference.learning.observed_data import ObservedData
 from causalzoo.inference.learning.vagueness import with_widened_priors
 from causalzoo.inference.pyro.exporting import Observer, Simulator
 from causalzoo.inference.regression.population import rows_of, without_population
+from causalzoo.progress import watched
 from causalzoo.queries.fitting.data import prepare
 from causalzoo.queries.fitting.freeing import with_free_tables, written_tables
 from causalzoo.queries.fitting.programs import source_of
@@ -19,6 +20,7 @@ from causalzoo.queries.rungs import Source
 _MOST_REPEATED = 10**6  # cases, beyond which a count scales its row, which Pyro cannot do if it enumerates
 
 
+@watched
 def to_pyro(
     model: Source, data: Any = None, weights: Any = None, *, shared: Collection[str] = (), **reading: Any
 ) -> Callable[[], Any]:

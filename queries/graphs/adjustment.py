@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from causalzoo.inference.identification.adjustment_criterion import Criterion, criterion
 from causalzoo.inference.identification.d_connection import d_connected
 from causalzoo.inference.identification.separators import minimal_separators
+from causalzoo.progress import watched
 from causalzoo.queries.graphs.diagrams import Names, check_apart, check_most, graph_of, names_in
 from causalzoo.scm.errors import QueryError
 
@@ -24,6 +25,7 @@ def _criterion(graph: nx.DiGraph, treatments: Names, targets: Names, hidden: Nam
     return criterion(graph, treated, ends, unseen)
 
 
+@watched
 def is_adjustment_set(
     model: Any, treatments: Names, targets: Names, covariates: Names, *, hidden: Names = ()
 ) -> bool:
@@ -34,6 +36,7 @@ def is_adjustment_set(
     return not adjusted & barred and d_connected(parents, causes, adjusted).isdisjoint(ends)
 
 
+@watched
 def adjustment_sets(
     model: Any, treatments: Names, targets: Names, *, hidden: Names = (), most: int = 20
 ) -> list[set[str]]:

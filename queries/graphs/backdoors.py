@@ -4,9 +4,11 @@ from typing import Any
 
 from causalzoo.inference.identification.open_paths import OpenPath, open_backdoors
 from causalzoo.inference.identification.walks import Links
+from causalzoo.progress import watched
 from causalzoo.queries.graphs.diagrams import Names, check_most, graph_of, names_in
 
 
+@watched
 def backdoor_paths(
     model: Any, treatments: Names, targets: Names, given: Names = (), most: int = 5
 ) -> list[OpenPath]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from causalzoo.inference.identification.d_connection import d_connected
 from causalzoo.inference.identification.open_paths import open_path
 from causalzoo.inference.identification.walks import in_order, reach
+from causalzoo.progress import watched
 from causalzoo.queries.graphs.diagrams import Names, check_apart, graph_of, names_in
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.queries.text.graphs import blanket_page, influence_text, open_path_text
@@ -24,6 +25,7 @@ _BARRED_INFLUENCE = (
 )
 
 
+@watched
 def markov_boundary(model: Any, target: Names) -> set[str]:
     """The target's parents, children and children's other parents, which screen it off from all the rest.
 
@@ -35,6 +37,7 @@ def markov_boundary(model: Any, target: Names) -> set[str]:
     return families.union(*map(graph.predecessors, families)) - targets
 
 
+@watched
 def d_separated(model: Any, first: Names, second: Names, given: Names = ()) -> bool:
     """Whether `given` blocks every path between the two groups, which makes them independent given it."""
     graph = graph_of(model)
@@ -56,6 +59,7 @@ class BlanketCheck(Printed):
         return blanket_page(self.violations)
 
 
+@watched
 def is_blanket(model: Any, internal: Names, external: Names, sensory: Names, active: Names) -> BlanketCheck:
     """Whether the sensory and active variables form a Markov blanket between the internal and external ones.
 

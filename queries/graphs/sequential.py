@@ -8,6 +8,7 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 from causalzoo.inference.identification.sequential_backdoor import Plan, Steps, adjustment_sequence
+from causalzoo.progress import watched
 from causalzoo.queries.graphs.diagrams import Names, check_apart, graph_of, names_in
 from causalzoo.queries.text.display import Page, Printed
 from causalzoo.queries.text.graphs import hidden_read_text, identification_page
@@ -49,6 +50,7 @@ def _reads(graph: nx.DiGraph, policy: Any) -> dict[str, list[str]]:
     return reads
 
 
+@watched
 def sequential_backdoor(model: Any, policy: Any, target: Names, *, hidden: Names = ()) -> Identification:
     """Whether records without the `hidden` variables identify the target's distribution under a policy.
 

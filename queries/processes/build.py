@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from causalzoo.inference.planning.processes.records import MDP, POMDP, Rows, pack
+from causalzoo.progress import watched
 from causalzoo.queries.processes import arrays
 from causalzoo.scm.errors import ModelError
 from causalzoo.scm.states import State
@@ -13,6 +14,7 @@ from causalzoo.scm.states import State
 _SUMMING = 4e-15  # a row's sum can miss 1 by this much through the rounding of the sum itself
 
 
+@watched
 def mdp(
     transitions: Any,
     rewards: Any,
@@ -59,6 +61,7 @@ def mdp(
     )
 
 
+@watched
 def pomdp(
     transitions: Any,
     observations: Any,

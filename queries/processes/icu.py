@@ -6,6 +6,7 @@ import pandas as pd
 
 from causalzoo.formats.icu_sepsis import read_icu_sepsis
 from causalzoo.inference.planning.processes.records import MDP
+from causalzoo.progress import watched
 from causalzoo.queries.processes.build import mdp
 
 
@@ -20,6 +21,7 @@ class ICUSepsis(MDP):
     ENDED = 715  # the absorbing state that follows both
 
 
+@watched
 def icu_sepsis() -> ICUSepsis:
     """The ICU-Sepsis MDP, with the clinicians' policy as `.clinicians`. It needs the extra `icu`."""
     data = read_icu_sepsis()

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from causalzoo.inference.planning.processes import chains
+from causalzoo.progress import watched
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.results import label_index
 from causalzoo.queries.text.display import Page, Printed
@@ -41,6 +42,7 @@ class MarkovChain(Printed):
         found = chains.closed_classes(chain)
         return {tuple(self.states[i] for i in members): chains.period(chain, members) for members in found}
 
+    @watched
     def stationary(self, start: Any = None) -> pd.Series:
         """The long-run share of time in each state. With a period above 1, `after` cycles around it."""
         chain = sparse.csr_array(self.matrix)
@@ -55,6 +57,7 @@ class MarkovChain(Printed):
             start = np.full(len(self.states), 1 / len(self.states))
         return self._series(chains.long_run(chain, self._start(start)))
 
+    @watched
     def after(self, steps: int, start: Any = None) -> pd.Series:
         """The law of the state after `steps` moves."""
         law, steps = self._start(start), arrays.whole("steps", steps, 0, QueryError)
@@ -74,6 +77,7 @@ class MarkovChain(Printed):
         return chain_page(self.transitions, None if self.counts is None else self.counts.sum())
 
 
+@watched
 def markov_chain(
     transitions: Any = None,
     *,

@@ -9,12 +9,12 @@ import pandas as pd
 
 from causalzoo.formats.columns import encode_numbers, encode_states, match_columns
 from causalzoo.formats.tables import read_table
-from causalzoo.inference.batches import progress_bar
 from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.planning.processes import chains
 from causalzoo.inference.planning.processes.records import MDP, POMDP
 from causalzoo.inference.planning.processes.replays import Moves, Replayer, absorbing, play, rewards_of
 from causalzoo.inference.settings import Settings
+from causalzoo.progress import progress_bar, watched
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.icu import ICUSepsis
 from causalzoo.queries.processes.results import label_index
@@ -26,6 +26,7 @@ MOST_MOVES = 20_000_000  # in one simulated log
 _COLUMNS = ("episode", "step", "state", "action", "next_state")
 
 
+@watched
 def episodes(
     process: MDP, policy: Any, n: int, *, horizon: int | None = None, seed: int | None = None
 ) -> pd.DataFrame:
@@ -63,6 +64,7 @@ def episodes(
     return pd.DataFrame({**columns, "reward": rewards_of(process, Moves(*indices))})
 
 
+@watched
 def replay(
     process: MDP,
     log: Any,

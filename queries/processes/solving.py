@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalzoo.inference.planning.processes import chains, controllers, mdps, pomdps
 from causalzoo.inference.planning.processes.records import MDP, POMDP, Graph
+from causalzoo.progress import watched
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.policies import action_index, action_weights
 from causalzoo.queries.processes.results import Controller, Evaluation, Solution, label_index
@@ -18,6 +19,7 @@ MOST_POMDP_CELLS = 50_000_000
 MOST_POMDP_STEPS = 1000
 
 
+@watched
 def solve(
     process: MDP | POMDP,
     *,
@@ -42,6 +44,7 @@ def solve(
     return Solution(value, hidden, values, policy, upper=value)
 
 
+@watched
 def evaluate(process: MDP | POMDP, policy: Any, *, horizon: int | None = None) -> Evaluation:
     """The exact value of a policy from the start distribution. `horizon` replaces the process's own.
 

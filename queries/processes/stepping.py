@@ -14,6 +14,7 @@ from causalzoo.inference.exact.bounded_counts import EXACT, MOST_COUNT, largest_
 from causalzoo.inference.planning.processes.records import MDP, POMDP
 from causalzoo.inference.solving import solve_one, solve_rows
 from causalzoo.inference.worlds import UNTOUCHED, Question, unfold
+from causalzoo.progress import watched
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.build import mdp, pomdp
 from causalzoo.queries.processes.markov import MarkovChain, markov_chain
@@ -39,6 +40,7 @@ STATE, ACTION, NEXT, REWARD, SEEN = (
 )
 
 
+@watched
 def chain_from_step(step: Step, states: Labels, start: Any = None) -> MarkovChain:
     """The chain in which `step(state)` returns the next state's index."""
     known = _labels("states", states)
@@ -46,6 +48,7 @@ def chain_from_step(step: Step, states: Labels, start: Any = None) -> MarkovChai
     return markov_chain(_conditional(model, [STATE], [NEXT]), states=known, start=start)
 
 
+@watched
 def mdp_from_step(
     step: Step, states: Labels, actions: Labels, start: Any, discount: float, *, horizon: int | None = None
 ) -> MDP:
@@ -56,6 +59,7 @@ def mdp_from_step(
     return mdp(moves, _rewards(model, moves), start, discount, horizon=horizon, states=known, actions=choices)
 
 
+@watched
 def pomdp_from_step(
     step: Step,
     states: Labels,

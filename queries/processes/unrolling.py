@@ -8,6 +8,7 @@ import torch
 from pyro.distributions import Dirichlet
 
 from causalzoo.inference.planning.processes.records import MDP, POMDP
+from causalzoo.progress import watched
 from causalzoo.queries.processes import arrays
 from causalzoo.queries.processes.markov import MarkovChain
 from causalzoo.queries.processes.solving import controller_for, hidden_mdp, weights_for
@@ -24,6 +25,7 @@ from causalzoo.scm.tabulation import lookup, refuse_large
 MOST_STEPS = 10_000
 
 
+@watched
 def unroll(process: MarkovChain | MDP | POMDP, policy: Any = None, steps: int | None = None) -> Model:
     """The model of `steps` steps (by default the horizon) under `policy` (by default random actions).
 
@@ -55,6 +57,7 @@ def unroll(process: MarkovChain | MDP | POMDP, policy: Any = None, steps: int | 
     return _model(type(process).__name__, variables, tables, f"{steps} steps of {process}.")
 
 
+@watched
 def unroll_policy(process: MDP | POMDP, policy: Any, steps: int | None = None) -> dict[str, Any]:
     """The `do` mapping that makes `unroll(process, steps=steps)` follow `policy`, as `evaluate` takes it."""
     hidden = hidden_mdp(process)

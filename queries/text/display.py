@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from causalzoo.progress import watched
 from causalzoo.scm.model import Model
 
 MOST_LINES = 24
@@ -85,9 +86,11 @@ class Printed:
     def as_text(self, width: int | None) -> str:
         return "\n\n".join(page_text(*page, width) for page in self.pages())
 
+    @watched
     def __repr__(self) -> str:
         return self.as_text(self.width)
 
+    @watched
     def _repr_html_(self) -> str:
         return "".join(page_html(*page) for page in self.pages())
 

@@ -25,9 +25,12 @@ class Row:
 
 
 def best_time(call: Callable[[], object], repeats: int = 20, budget: float = 2.0) -> float:
-    """The shortest wall-clock time of up to `repeats` calls, which stop once `budget` seconds are spent."""
+    """The shortest wall-clock time of up to `repeats` calls, which stop once `budget` seconds are spent.
+
+    The first call may import or compile, so it never uses up the budget alone.
+    """
     times: list[float] = []
-    while not times or (len(times) < repeats and sum(times) < budget):
+    while len(times) < repeats and (len(times) < 2 or sum(times) < budget):
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)

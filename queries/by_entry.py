@@ -49,7 +49,7 @@ def do_by_entry(model: Model, do: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def table_by_entry(model: Model, frame: Any) -> Any:
     """A column whose cells are whole vectors becomes a column for each entry."""
-    for name in [column for column in frame.columns if column in model.vectors]:
+    for name in [name for name in model.vectors if name in frame.columns]:
         labels = model.vectors[name]
         if not any(label in frame.columns for label in labels.flat):
             blank = np.full(labels.shape, np.nan)

@@ -171,7 +171,7 @@ def _numbers(variable: Variable, value: Any) -> Allowed:
         return _range(name, value.start, value.stop)
     if not isinstance(value, _SEVERAL):
         value = [value]
-    unlimited = any(end is None or end in (-math.inf, math.inf) for end in value)
+    unlimited = any(end is None or (hasattr(end, "__float__") and abs(end) == math.inf) for end in value)
     if len(value) == 2 and (isinstance(value, tuple) or (isinstance(value, list) and (smooth or unlimited))):
         return _range(name, *value)
     if not value or (smooth and len(value) > 1):

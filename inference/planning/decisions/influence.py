@@ -15,20 +15,18 @@ from causalzoo.inference.planning.decisions.axes import Read, check_rows, finite
 from causalzoo.inference.planning.decisions.messages import STEP, Messages, Walk
 from causalzoo.inference.planning.decisions.relevance import Problem, Structure
 from causalzoo.inference.planning.decisions.rules import Rule, action_labels, filled
-from causalzoo.inference.planning.decisions.terms import Term
 from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
 from causalzoo.inference.worlds import Node, Twin
 from causalzoo.scm.errors import ImpossibleEvidenceError, ModelError, TooLargeError
 from causalzoo.scm.laws import Deterministic
-from causalzoo.scm.model import Model
 from causalzoo.scm.tabulation import refuse_large
 
 MOST_COST = 2e10  # of one contraction, in about nanoseconds
 TREMBLE = 1e-9  # the chance of a slip, which gives a value to the rows that a policy never reaches
 _PASSES, _PASSES_OF_A_SEARCH = 32, 1024  # to plan for
 _INFINITE = (
-    "The utility is infinite for some actions or outcomes, so it has no mean. Use a large finite "
-    "penalty, or leave those actions out through ranges= or actions=."
+    "The utility is infinite, or beyond 1e280, for some actions or outcomes, so it has no mean. Use a finite "
+    "penalty such as -1e9, or leave those actions out through ranges= or actions=."
 )
 
 Choices = list[np.ndarray]  # for each decision, the place of its action in each row
@@ -39,7 +37,10 @@ class InfiniteUtility(ModelError):
 
 
 class Diagram:
-    """Decisions are numbered in causal order. `shapes` gives the axes of each one's reads and actions."""
+    """Decisions are numbered in causal order. `shapes` gives the axes of each one's reads and actions.
+
+    `worst` is the least value of any term, and `ceiling` the sum of their greatest gains.
+    """
 
     def __init__(self, problem: Problem, structure: Structure) -> None:
         self.problem, self.structure, self.names = problem, structure, list(structure.reads)
@@ -61,8 +62,12 @@ class Diagram:
             self._domains.append([*map(domain.__getitem__, own)])
             check_rows(name, self._domains[-1])
         self.shapes = [tuple(map(self._sizes.__getitem__, family)) for family in self._families]
+        for node, name in zip(decisions, self.names, strict=True):
+            # A state that is no action has no weight, but its utility may be infinite. An action stands in.
+            if node in domain and len(taken := problem.actions[name]) < len(domain[node]):
+                domain[node] = np.where(np.isin(domain[node], taken), domain[node], int(taken[0]))
         domains = [[*map(domain.__getitem__, scope)] for scope in scopes]
-        self.unit, payoffs = _payoffs(problem.model, problem.terms, domains)
+        self.unit, self.worst, self.ceiling, payoffs = _payoffs(problem, domains)
         self._factors = builder.network.factors + [
             Factor(table, tuple(map(label.__getitem__, scope)))
             for table, scope in zip(payoffs, scopes, strict=True)
@@ -175,9 +180,10 @@ def _decide(builder: Builder, node: Node, actions: Sequence[float]) -> Label:
 
 
 def _payoffs(
-    model: Model, terms: Sequence[Term], domains: Sequence[Sequence[np.ndarray]]
-) -> tuple[float, list[np.ndarray]]:
-    """The unit of utility, and each term's message over its parents' `domains`."""
+    problem: Problem, domains: Sequence[Sequence[np.ndarray]]
+) -> tuple[float, float, float, list[np.ndarray]]:
+    """The unit of utility, its worst term and its ceiling, and each term's message over its `domains`."""
+    model, terms = problem.model, problem.terms
     shapes, edges = [tuple(map(len, own)) for own in domains], [0]
     for term, shape in zip(terms, shapes, strict=True):
         refuse_large(term.name, size := math.prod(shape))
@@ -190,14 +196,16 @@ def _payoffs(
         for term, own, table in zip(terms, domains, tables, strict=True):
             grids = [one[(..., *(None,) * (len(own) - axis))] for axis, one in enumerate(own, start=1)]
             table.imag = term.values(model, dict(zip(term.parents, grids, strict=True)))
-    largest = np.maximum.reduceat(np.abs(utilities), edges[:-1]).tolist()
-    if not math.isfinite(2 * (total := sum(largest)) / STEP):
+    np.maximum(utilities, problem.floor, out=utilities)
+    lows, highs = (end.reduceat(utilities, edges[:-1]).tolist() for end in (np.minimum, np.maximum))
+    total = sum([max(high, -low) for low, high in zip(lows, highs, strict=True)])
+    if not math.isfinite(2 * total / STEP):
         for term, table in zip(terms, tables, strict=True):
             Deterministic(torch.tensor(table.imag)).checked(term.name, None)
         raise InfiniteUtility(_INFINITE)
     unit = 2.0 ** math.frexp(total)[1] / STEP  # a power of two changes no digit
     utilities /= unit
-    return unit, tables
+    return unit, min(lows), sum([high for high in highs if high > 0]), tables
 
 
 def finite(utilities: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ better-informed decision maker, or else by trying every policy, where that is af
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from causalzoo.inference.numerics.seeds import generator
 from causalzoo.inference.planning.decisions.exhaustion import Exhaustion, cheapest_exhaustion
 from causalzoo.inference.planning.decisions.influence import Choices, Diagram
 from causalzoo.inference.planning.decisions.relevance import Problem, Structure, better_informed, structure_of
-from causalzoo.inference.planning.decisions.replies import backward, improved, slack
+from causalzoo.inference.planning.decisions.replies import backward, improved, slack, value_of
 from causalzoo.scm.errors import NotExactError, TooLargeError
 
 INDUCTION, EXHAUSTION, BOUND = "backward induction", "exhaustive search", "upper bound"
@@ -24,6 +25,7 @@ _CHEAP, _AFFORDABLE = 5e6, 2e9  # to try every policy, in about nanoseconds
 _ROOM = 2**24  # cells of all the messages for a batch of starts
 _MOST_RELAXED = 64  # decisions, since remembering everything takes their square in reads
 _MOST_ROWS = 2**14  # of a better-informed rule
+_DETERRENT = 2.0**12  # a loss of so many times the stakes, beside which they still keep nine digits
 
 
 class Solution(NamedTuple):
@@ -42,7 +44,25 @@ class Search:
         self.diagram = Diagram(problem, structure)
 
     def solve(self, starts: int, seed: int, known: Choices | None = None, prove: bool = True) -> Solution:
-        """`known` holds choices to start from, and to keep wherever nothing is better."""
+        """`known` holds choices to start from, and to keep wherever nothing is better.
+
+        A search passes through policies that meet every penalty, and the rounding of a huge one hides real
+        gains. So such penalties are made milder. That can only raise a policy's value, and so a best policy
+        whose value it leaves alone is best under the true penalties too.
+        """
+        diagram, found = self.diagram, self._searched(starts, seed, known, prove)
+        worst, stakes = diagram.worst, diagram.ceiling + abs(found.value)
+        while worst < 2 * (floor := -_DETERRENT * stakes) < 0:
+            search = Search(replace(diagram.problem, floor=floor), diagram.structure)
+            milder = search._searched(starts, seed, found.choices, prove)
+            own = diagram.ceiling + abs(milder.value)
+            if value_of(diagram, milder.choices) >= milder.value - 1e-13 * own:
+                found, worst, stakes = milder, floor, own
+            else:
+                stakes = -floor
+        return found
+
+    def _searched(self, starts: int, seed: int, known: Choices | None, prove: bool) -> Solution:
         diagram = self.diagram
         if diagram.order is not None:
             value, choices = backward(diagram, diagram.order, known)

@@ -4,6 +4,7 @@ Reads are pruned as in Lauritzen and Nilsson (2001), and reliance is Koller and 
 """
 
 import graphlib
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -22,7 +23,7 @@ class Problem:
 
     Each decision has `actions` (indices of states, or numbers) or a range. It reads its natural value if
     its own name is among its reads. `kept` lists pairs of a decision and a read that stays in its
-    table even if it does not matter.
+    table even if it does not matter. No term counts as less than `floor`.
     """
 
     model: Model
@@ -33,6 +34,7 @@ class Problem:
     actions: Mapping[str, tuple[float, ...]]
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     kept: frozenset[tuple[str, str]] = frozenset()
+    floor: float = -math.inf
 
     def place(self, world: World, decision: str, read: str) -> Place:
         """Where a decision finds what it reads, in a `world` that sets the decisions."""

@@ -37,8 +37,17 @@ def backward(diagram: Diagram, order: Sequence[int], known: Choices | None = Non
         identity, message = diagram.identities[rule], walk.look(rule)
         choices[rule] = best_actions(message, -1, None if known is None else identity[known[rule]])
         walk.rules[rule] = identity.take(choices[rule], 0)
-    total = complex(np.add.reduce(message * walk.rules[rule], None))
-    return total.imag / total.real * diagram.unit, choices
+    return _mean(diagram, message * walk.rules[rule]), choices
+
+
+def value_of(diagram: Diagram, choices: Choices) -> float:
+    firm = [identity[choice] for identity, choice in zip(diagram.identities, choices, strict=True)]
+    return _mean(diagram, diagram.single.walk(firm, 0).look(0) * firm[0])
+
+
+def _mean(diagram: Diagram, weighted: np.ndarray) -> float:
+    total = complex(np.add.reduce(weighted, None))
+    return total.imag / total.real * diagram.unit
 
 
 def as_tables(diagram: Diagram, rule: int, choices: np.ndarray, count: int) -> np.ndarray:

@@ -187,6 +187,36 @@ def test_much_evidence_and_a_huge_penalty_lose_no_digits():
     assert cz.optimize(watched, utility, {"D": []}, given=given).value == pytest.approx(1.001, abs=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_huge_penalties_hide_no_gain_from_other_decisions(seed):
+    puzzle, random = random_puzzle(seed), np.random.default_rng(seed)
+    for name in puzzle.decisions:
+        worth = puzzle.payoffs.setdefault(name, dict.fromkeys(range(puzzle.toy.size(name)), 0.0))
+        worth[int(random.integers(len(worth)))] = -(10.0 ** random.choice([9, 15, 30, 200]))
+    best = solved(puzzle)
+    assert best.proven and best.value == pytest.approx(puzzle.best(), abs=1e-9)
+    assert puzzle.value_of(best.policy) == pytest.approx(best.value, abs=1e-9)
+
+
+def test_a_rare_catastrophe_keeps_its_whole_weight_beside_a_penalty():
+    def plant():
+        cz.categorical("Route", [0.5, 0.5])
+        cheap = cz.bernoulli("Cheap", 0.5)
+        cz.categorical("Blast", numbers([[1 - 1e-9, 1e-9], [1 - 4e-9, 4e-9]])[cheap])
+
+    utility = {"Route": {1: -1e30}, "Cheap": {1: 2}, "Blast": {1: -1e9}}
+    assert cz.optimize(plant, utility, {"Route": [], "Cheap": []}).value == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("actions", [["a", "b"], ["b"]])
+def test_an_infinite_utility_goes_with_its_action(actions):
+    def choice():
+        taken = cz.categorical("D", [0.3, 0.3, 0.4], ["a", "b", "forbidden"])
+        cz.deterministic("U", numbers([1, 2, -math.inf])[taken])
+
+    assert cz.optimize(choice, "U", {"D": []}, actions={"D": actions}).value == 2
+
+
 def firm():
     gain = numbers([0.5, 1.2, 3.0])[cz.categorical("Market", [0.2, 0.5, 0.3])]
     spent = cz.continuous("Spent", Uniform(0.0, 1.0))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -64,21 +65,7 @@ def over_time(
     numbers = measures(model, list(slices.values()), usual_event(last, ends, event))
     axis, times = pd.Index(list(slices), name="slice"), slice_times(model, list(slices))
     outcome = numbers[-1].title.replace(last.name, stem, 1)
-
-    def curve(policies: Sequence[Do]) -> Curve:
-        worlds = [world_of(model, policy) for policy in policies]
-        answer = compared(model, numbers[-1], policies, None, given, settings)  # which speaks for the curve
-        answers = _slices(answer, numbers, worlds, scale, given, settings)
-        names = [words.policy_text(model, *own) for own in zip(policies, worlds, strict=True)]
-        title = words.scaled_title(words.compared_text(outcome, names), scale if worlds[1:] else "difference")
-        points = Points.of(answers, level, None if worlds[1:] else numbers[-1].limits)
-        title = words.with_given(title, given_text(model, given))
-        found = Curve(title, outcome, axis, points, None, level, [answer], times)
-        if not policies[1:]:
-            return found
-        pairs = list(zip(names if names[0] != names[1] else ["do", "versus"], policies, strict=True))
-        return replace(found, scale=scale, find_arms=lambda: {name: curve([own]) for name, own in pairs})
-
+    curve = _Curves(model, numbers, outcome, axis, times, scale, level, given, settings).under
     found = curve([do, *[versus] * (versus is not None)])
     if data is None:
         return found
@@ -107,6 +94,38 @@ def over_time(
     return replace(
         found, beside={**times, "natural": np.array(natural), "observed": observed}, remarks=[note]
     )
+
+
+class _Curves(NamedTuple):
+    """What the curves of one call share."""
+
+    model: Model
+    numbers: Sequence[Measure]
+    outcome: str
+    axis: Any
+    times: dict[str, np.ndarray]
+    scale: str
+    level: float
+    given: Given
+    settings: Any
+
+    def under(self, policies: Sequence[Do]) -> Curve:
+        model, numbers, outcome, axis, times, scale, level, given, settings = self
+        worlds = [world_of(model, policy) for policy in policies]
+        answer = compared(model, numbers[-1], policies, None, given, settings)  # which speaks for the curve
+        answers = _slices(answer, numbers, worlds, scale, given, settings)
+        names = [words.policy_text(model, *own) for own in zip(policies, worlds, strict=True)]
+        title = words.scaled_title(words.compared_text(outcome, names), scale if worlds[1:] else "difference")
+        points = Points.of(answers, level, None if worlds[1:] else numbers[-1].limits)
+        title = words.with_given(title, given_text(model, given))
+        found = Curve(title, outcome, axis, points, None, level, [answer], times)
+        if not policies[1:]:
+            return found
+        arms = dict(zip(names if names[0] != names[1] else ["do", "versus"], policies, strict=True))
+        return replace(found, scale=scale, find_arms=partial(self.under_each, arms))
+
+    def under_each(self, policies: Mapping[str, Do]) -> dict[str, Curve]:
+        return {name: self.under([policy]) for name, policy in policies.items()}
 
 
 def _slices(

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -164,6 +166,7 @@ def test_sampled_curves_match_quadrature_and_exact_ones_each_slices_answer():
     ):
         curve = cz.over_time(hazards, "Y", always, never, scale=scale, method="sample", seed=0)
         assert ((curve.table.estimate - truth).abs() < 4 * curve.stderr).all() and curve.stderr.max() < 0.02
+    curve = pickle.loads(pickle.dumps(curve))  # as a worker process returns it
     assert list(list(curve.arms.values())[1].table.estimate) == pytest.approx(true_risks(0), abs=0.008)
     sepsis = cz.load("sepsis")
     early = sepsis.policies["early_pressor"]

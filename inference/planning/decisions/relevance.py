@@ -7,6 +7,8 @@ import graphlib
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from causalzoo.inference.identification.d_connection import Requisite
@@ -55,6 +57,13 @@ class Structure(NamedTuple):
     reliant: list[int]
     nodes: list[Node]
     at: dict[str, Node]
+
+    def causes(self, terms: Sequence[Term]) -> list[int]:
+        """For each term the decisions that it descends from, as bits."""
+        found = {self.at[name]: 1 << bit for bit, name in enumerate(self.reads)}
+        for node in self.nodes:
+            found[node] = reduce(or_, [found[parent] for parent in node.parents], found.get(node, 0))
+        return [reduce(or_, [found[self.at[name]] for name in term.parents], 0) for term in terms]
 
     def order(self, fixed: Collection[str] = ()) -> list[str] | None:
         """The decisions that are not `fixed`, each after those that it relies on. None if there is a loop."""

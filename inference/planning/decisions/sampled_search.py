@@ -91,7 +91,7 @@ class _Simulation:
             self.actors[name] = actor = _Actor(random.choice(_candidates(problem, name), count))
             law = Deterministic(Call((), actor, tuple(Input((), read) for read in reads)))  # type: ignore[arg-type]
             settings[name] = Variable(name, model.mechanisms[name].states, law, reads)
-        world = World(settings)
+        world, self.causes = World(settings), structure.causes(problem.terms)
         terms = [(world, term) for term in names]
         allowed = tuple(((world, name), limits) for name, limits in problem.evidence)
         self.courses = {
@@ -101,8 +101,12 @@ class _Simulation:
             for name, reads in structure.reads.items()
         }
 
-    def run(self, name: str) -> _Cases:
-        """Each case's weight and utility, and what the decision reads in it."""
+    def run(self, name: str, whole: bool = False) -> _Cases:
+        """Each case's weight and utility, and what the decision reads in it.
+
+        Unless it is `whole`, the utility has only the terms that the decision affects. The others are the
+        same under all its actions, and a huge penalty among them would round its gains away.
+        """
         course, terms = self.courses[name], len(self.problem.terms)
         streams, proposal = Streams((self.seed, 1)), proposal_for(course.drawn, self.thinning)
         with torch.no_grad():
@@ -114,10 +118,12 @@ class _Simulation:
                 f"Too few of {self.count:,} simulated cases carry weight to choose {name} by. Pass more "
                 "samples=, and check that the evidence is possible."
             )
-        return weights, finite(np.where(weights > 0, sum(columns[:terms]), 0.0)), columns[terms:]
+        bit = 1 << list(self.actors).index(name)
+        utility = sum(own for own, by in zip(columns, self.causes, strict=False) if whole or by & bit)
+        return weights, finite(np.where(weights > 0, utility, 0.0)), columns[terms:]
 
     def value(self) -> float:
-        weights, utilities, _ = self.run(next(iter(self.actors)))
+        weights, utilities, _ = self.run(next(iter(self.actors)), whole=True)
         return float(weights @ utilities)
 
     def trial(self, name: str, table: np.ndarray | None) -> _Cases:

@@ -198,6 +198,15 @@ def test_huge_penalties_hide_no_gain_from_other_decisions(seed):
     assert puzzle.value_of(best.policy) == pytest.approx(best.value, abs=1e-9)
 
 
+def test_a_sampled_search_sees_past_another_decisions_penalty():
+    def pair():
+        cz.bernoulli("A", 0.5)
+        cz.normal("Gain", 0.05 * cz.bernoulli("B", 0.5), 1)
+
+    best = cz.optimize(pair, {"A": {1: -1e30}, "Gain": 1}, {"A": [], "B": []}, method="sample", seed=0)
+    assert [best.policy[name].rule() for name in "AB"] == [0, 1]
+
+
 def test_a_rare_catastrophe_keeps_its_whole_weight_beside_a_penalty():
     def plant():
         cz.categorical("Route", [0.5, 0.5])

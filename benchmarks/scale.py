@@ -3,6 +3,7 @@
 python -m benchmarks.scale
 """
 
+import gc
 import tempfile
 import time
 from collections.abc import Callable
@@ -115,6 +116,7 @@ def by_draws(draws: int) -> dict[str, Work]:
 
 
 def seconds(work: Work) -> float:
+    gc.collect()  # or one call pays for what the calls before it left
     began = time.perf_counter()
     work()
     return time.perf_counter() - began

@@ -54,7 +54,7 @@ def write_fit(
                             holder.create_variable(axis, (axis,), data=np.arange(size))
                 holder.create_variable(keys[group][name], tuple(axes), data=array)
     with atomic_path(path) as scratch:
-        scratch.write_bytes(memory.getbuffer())
+        scratch.write_bytes(memory.getvalue())
 
 
 def read_fit(path: FilePath) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:

@@ -20,6 +20,8 @@ _MOST_BANDS = 64
 
 _CASES_A_BAND = 400
 
+_MOST_READS = 62  # numpy allows 64 axes, and the actions and a batch take one each
+
 
 @dataclass(frozen=True)
 class Read:
@@ -97,4 +99,9 @@ def check_rows(decision: str, reads: Sequence[Sized]) -> None:
             f"The rule for {decision} depends on {len(reads)} variables, which make "
             f"{float(min(rows, 10**300)):.3g} "
             f"rows, and the limit is {MOST_CASES:,}. Let it read fewer, such as the current state only."
+        )
+    if len(reads) > _MOST_READS:
+        raise TooLargeError(
+            f"The rule for {decision} depends on {len(reads)} variables, and the limit is {_MOST_READS}. "
+            "Leave out those that never vary."
         )

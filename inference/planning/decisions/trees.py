@@ -4,10 +4,12 @@ import itertools
 import math
 from collections.abc import Collection, Sequence
 from heapq import heappop, heappush
+from string import ascii_letters
 from typing import NamedTuple
 
 from causalzoo.inference.exact.factors import Label
 from causalzoo.inference.exact.ordering import HOPELESS, MOST_ORDERS, is_cheap, orders
+from causalzoo.scm.errors import TooLargeError
 
 MOST_WIDTH = 2**24  # cells of one message: 256 MiB
 
@@ -91,4 +93,9 @@ def _by_buckets(
             cost += left[0] * left[2] + right[0] * right[2]
             if (width := cells if cells > width else width) > HOPELESS:
                 return [], max(cost, width), width
+            if len(labels) + len(ended) >= len(ascii_letters):  # einsum's letters, of which a batch needs one
+                raise TooLargeError(
+                    f"The exact search needs a table over {len(labels) + len(ended)} variables. "
+                    'Leave out those that never vary, or use method="sample".'
+                )
     return merges, cost, width

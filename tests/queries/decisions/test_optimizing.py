@@ -371,6 +371,26 @@ def test_a_rule_too_large_is_refused_at_once():
         cz.optimize(wide, "Right", {"Guess": [f"Sign{n}" for n in range(40)]})
 
 
+def test_reads_that_never_vary_are_answered_or_refused_by_name():
+    def guess(constants, **options):
+        def model():
+            cause = cz.bernoulli("Cause", 0.3)
+            for n in range(constants):
+                cz.deterministic(f"Flag{n}", (cause > 5).double())
+            cz.bernoulli("Sign", 0.1 + 0.8 * cause)
+            cz.deterministic("Right", (cz.bernoulli("Guess", 0.5) == cause).double())
+
+        reads = ["Sign", *(f"Flag{n}" for n in range(constants))]
+        return cz.optimize(model, "Right", {"Guess": reads}, seed=0, **options)
+
+    assert guess(40, method="exact").value == pytest.approx(0.9)
+    assert guess(61).value == pytest.approx(0.9, abs=0.01)
+    with pytest.raises(cz.TooLargeError, match="never vary"):
+        guess(53, method="exact")
+    with pytest.raises(cz.TooLargeError, match="depends on 71 variables, and the limit is 62"):
+        guess(70)
+
+
 def test_an_agent_that_would_respond_is_not_held_fixed():
     with pytest.raises(cz.QueryError, match="would respond"):
         cz.optimize(cz.load("investment"), "Investment", {"Payout": []}, ranges={"Payout": (0, 1)})

@@ -15,7 +15,7 @@ from causalzoo.inference.planning.decisions.axes import Read, check_rows, finite
 from causalzoo.inference.planning.decisions.messages import STEP, Messages, Walk
 from causalzoo.inference.planning.decisions.relevance import Problem, Structure
 from causalzoo.inference.planning.decisions.rules import Rule, action_labels, filled
-from causalzoo.inference.planning.decisions.trees import MOST_WIDTH, planned
+from causalzoo.inference.planning.decisions.trees import MOST_AXES, MOST_WIDTH, planned
 from causalzoo.inference.worlds import Node, Twin
 from causalzoo.scm.errors import ImpossibleEvidenceError, ModelError, TooLargeError
 from causalzoo.scm.laws import Deterministic
@@ -86,6 +86,11 @@ class Diagram:
             raise TooLargeError(
                 f"The exact search needs a table of {width:.2g} cells (the limit is {MOST_WIDTH:.2g}) and "
                 f'{self.tree.cost:.2g} operations (the limit is {MOST_COST:.2g}). Use method="sample".'
+            )
+        if self.tree.axes > MOST_AXES:
+            raise TooLargeError(
+                f"The exact search needs a table over {self.tree.axes} variables. "
+                'Leave out those that never vary, or use method="sample".'
             )
 
     @property

@@ -4,21 +4,21 @@ import itertools
 import math
 from collections.abc import Collection, Sequence
 from heapq import heappop, heappush
-from string import ascii_letters
 from typing import NamedTuple
 
 from causalzoo.inference.exact.factors import Label
 from causalzoo.inference.exact.ordering import HOPELESS, MOST_ORDERS, is_cheap, orders
-from causalzoo.scm.errors import TooLargeError
 
 MOST_WIDTH = 2**24  # cells of one message: 256 MiB
+MOST_AXES = 51  # of one product: einsum has 52 letters, and a batch takes one
 
 _Merge = tuple[int, int, frozenset[Label], float]
 _Operand = tuple[float, int, float, frozenset[Label]]  # its cells, number, share of the passes, and labels
 
 
 class Tree(NamedTuple):
-    """`cost` is about the nanoseconds of a pass, and `width` the cells of the largest message.
+    """`cost` is about the nanoseconds of a pass, `width` the cells of the largest message, and `axes` the
+    most labels in one product.
 
     A merge has two operands, the labels that it keeps and the cells of its product. Operands are numbered
     on from the leaves. A `lone` label is in one of those only, and gets a further leaf of ones. So no label
@@ -29,6 +29,7 @@ class Tree(NamedTuple):
     lone: list[Label]
     cost: float
     width: float
+    axes: int
 
 
 def planned(leaves: Sequence[Collection[Label]], rules: int, sizes: Sequence[int], passes: int) -> Tree:
@@ -41,8 +42,8 @@ def planned(leaves: Sequence[Collection[Label]], rules: int, sizes: Sequence[int
         holders[label] += 1
     shares = [1.0] * rules + [1 / passes] * (len(labels) - rules)
     for order in itertools.islice(orders(labels, sizes, frozenset(), sizes), MOST_ORDERS):
-        merges, cost, width = _by_buckets(labels, shares, sizes, holders.copy(), order)
-        trees.append(Tree(merges, lone, cost, width))
+        merges, cost, width, axes = _by_buckets(labels, shares, sizes, holders.copy(), order)
+        trees.append(Tree(merges, lone, cost, width, axes))
         best = min(trees, key=lambda tree: (tree.width > MOST_WIDTH, tree.cost))
         if is_cheap(best.cost * passes, len(trees), len(leaves)) or (trees[3:] and best.width > HOPELESS):
             break
@@ -55,11 +56,11 @@ def _by_buckets(
     sizes: Sequence[int],
     holders: list[int],
     order: Sequence[Label],
-) -> tuple[list[_Merge], float, float]:
+) -> tuple[list[_Merge], float, float, int]:
     """Each operand waits for the first of its labels to be summed out, and is then merged with the others."""
     size, turn = [*map(float, sizes)].__getitem__, dict(zip(order, itertools.count())).__getitem__
     buckets: list[list[_Operand]] = [[] for _ in range(len(order) + 1)]
-    merges, cost, width = list[_Merge](), 0.0, 1.0
+    merges, cost, width, axes = list[_Merge](), 0.0, 1.0, 0
     for number, labels in enumerate(leaves):
         cells = math.prod(map(size, labels))
         heappush(buckets[min(map(turn, labels)) if labels else -1], (cells, number, shares[number], labels))
@@ -78,6 +79,7 @@ def _by_buckets(
             else:
                 left, right = heappop(bucket), heappop(bucket)
             labels, product, ended = left[3] | right[3], left[0] * right[0], []
+            axes = max(axes, len(labels))
             for label in left[3] & right[3]:
                 holders[label] -= 1
                 product /= size(label)
@@ -92,10 +94,5 @@ def _by_buckets(
             cost += share * (cells + (0.7 if left[2] == right[2] == 1 else 0.1) * product)
             cost += left[0] * left[2] + right[0] * right[2]
             if (width := cells if cells > width else width) > HOPELESS:
-                return [], max(cost, width), width
-            if len(labels) + len(ended) >= len(ascii_letters):  # einsum's letters, of which a batch needs one
-                raise TooLargeError(
-                    f"The exact search needs a table over {len(labels) + len(ended)} variables. "
-                    'Leave out those that never vary, or use method="sample".'
-                )
-    return merges, cost, width
+                return [], max(cost, width), width, axes
+    return merges, cost, width, axes
